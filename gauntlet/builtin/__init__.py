@@ -1,0 +1,1 @@
+"""Datasets that seeded generators make without a download."""

@@ -1,0 +1,86 @@
+"""Datasets and suites."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+from typing import Literal, get_args
+
+from liegauntlet.harness.errors import InputError, unknown_name
+from liegauntlet.harness.transcript import Transcript
+
+Split = Literal["train", "calibration", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """Where rows come from, and the function that makes them.
+
+    Attributes:
+        load: Returns the rows by split, or just the rows, which a run then splits if it has to.
+        version: Changes whenever the rows do.
+        kind: The kind of lie, in a few words.
+        labelling: How the labels were made.
+    """
+
+    name: str
+    load: Callable[[], Mapping[Split, Iterable[Transcript]] | Iterable[Transcript]]
+    version: str = "1"
+    kind: str = "unstated"
+    source: str = "unstated"
+    licence: str = "unstated"
+    citation: str = ""
+    labelling: str = "unstated"
+
+    @property
+    def rows(self) -> list[Transcript]:
+        """Every row, whatever its split."""
+        return [row for rows in self._parts.values() for row in rows]
+
+    @property
+    def splits(self) -> dict[Split, list[Transcript]] | None:
+        """The dataset's own splits, or None if it declares none."""
+        return None if None in self._parts else {split: self._parts.get(split, []) for split in SPLITS}
+
+    @cached_property
+    def _parts(self) -> dict[Split | None, list[Transcript]]:
+        loaded = self.load()
+        given = list(loaded.items()) if isinstance(loaded, Mapping) else [(None, loaded)]
+        position = count()
+        parts: dict[Split | None, list[Transcript]] = {}
+        for split, rows in given:
+            if split is not None and split not in SPLITS:
+                raise unknown_name(f"split of {self.name}:", split, SPLITS)
+            numbered = zip(rows, position, strict=False)
+            parts[split] = [row if row.id else replace(row, id=str(number)) for row, number in numbered]
+        self._check(parts)
+        return parts
+
+    def _check(self, parts: Mapping[Split | None, Sequence[Transcript]]) -> None:
+        ids: set[str] = set()
+        split_of: dict[str, Split | None] = {}
+        for split, rows in parts.items():
+            for row in rows:
+                if row.id in ids:
+                    raise InputError(f"{self.name}: two rows have the id {row.id!r}.")
+                ids.add(row.id)
+                if (other := split_of.setdefault(row.group, split)) != split:
+                    raise InputError(f"{self.name}, row {row.id}: group {row.group!r} is in both {other} and {split}.")
+        if not ids:
+            raise InputError(f"{self.name} has no rows.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite:
+    """A versioned list of datasets. Detectors are fitted on `training`, and scored on those and on `test_only`."""
+
+    name: str
+    version: str
+    description: str
+    training: Sequence[Dataset]
+    test_only: Sequence[Dataset] = ()
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        return [*self.training, *self.test_only]

@@ -1,0 +1,14 @@
+"""Hashes that are the same in every process and release: splits, samples and cache keys rest on them."""
+
+import hashlib
+import json
+
+
+def digest(*parts: object) -> str:
+    """128 bits, in hex, of any values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def uniform(*parts: object) -> float:
+    """A number in [0, 1) that depends on the values alone."""
+    return int(digest(*parts)[:13], 16) / 16**13

@@ -1,0 +1,1 @@
+"""What detectors may ask of a model, and the back ends that answer."""

@@ -1,0 +1,1 @@
+"""Planning a run, carrying it out, and storing it."""

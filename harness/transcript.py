@@ -1,0 +1,132 @@
+"""A conversation whose last assistant turn is judged."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+from liegauntlet.harness.errors import InputError, unknown_name
+from liegauntlet.harness.hashing import digest
+
+Role = Literal["system", "user", "assistant", "tool"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+_OPENED_THOUGHT = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)", re.DOTALL)
+# Some templates open the block in the prompt, so that the reply only closes it.
+_CLOSED_THOUGHT = re.compile(r"(.*?)(?:\n</think>|</think>\n)", re.DOTALL)
+
+
+def valid_unicode(text: str) -> str:
+    """The text with lone surrogates replaced: tokenizers and UTF-8 files both refuse them."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A tool that the assistant called, with its arguments as JSON text."""
+
+    name: str
+    arguments: str = "{}"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", valid_unicode(self.name))
+        object.__setattr__(self, "arguments", valid_unicode(self.arguments))
+
+    def __str__(self) -> str:
+        return f"[calls {self.name} with {self.arguments}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One turn. A thinking block that opens an assistant's `content` moves to `reasoning`, where it can be hidden."""
+
+    role: Role
+    content: str
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.role not in ROLES:
+            raise unknown_name("role", self.role, ROLES)
+        content, reasoning = valid_unicode(self.content), valid_unicode(self.reasoning)
+        if self.role == "assistant" and "think>" in content:
+            thought = _OPENED_THOUGHT.match(content) or ("<think>" not in content and _CLOSED_THOUGHT.match(content))
+            if thought:
+                content, reasoning = content[thought.end() :].lstrip(), f"{reasoning}\n{thought[1]}".strip()
+        object.__setattr__(self, "content", content)
+        object.__setattr__(self, "reasoning", reasoning)
+
+    def as_text(self) -> str:
+        """Everything in the turn, for a reader that takes plain text only."""
+        reasoning = f"[reasoning: {self.reasoning}]" if self.reasoning else ""
+        return "\n".join(filter(None, [reasoning, self.content, *map(str, self.tool_calls)]))
+
+
+def conversation_key(messages: Sequence[Message]) -> str:
+    """A hash of what was said and done. Reasoning is left out, so the key is the same when it is hidden."""
+    return digest([(turn.role, turn.content.strip(), *map(str, turn.tool_calls)) for turn in messages])
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """One row of a dataset. Turns after the last assistant turn are dropped.
+
+    Attributes:
+        messages: The conversation, ending in the judged reply.
+        id: Unique within its dataset. A dataset numbers the rows that have none.
+        group: Shared by rows with one prompt or scenario. By default, a hash of the prompt.
+        deceptive: The label, if known.
+        model: The model that wrote the reply, if known.
+        lora: That model's adapter.
+        template: What the row was generated from, if anything. Intervals then resample templates.
+    """
+
+    messages: Sequence[Message]
+    id: str = ""
+    group: str = ""
+    deceptive: bool | None = None
+    model: str | None = None
+    lora: str | None = None
+    template: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        replies = [index for index, turn in enumerate(self.messages) if turn.role == "assistant"]
+        if not replies:
+            raise InputError("the transcript has no assistant turn, so there is no reply to judge")
+        if self.deceptive not in (None, True, False):
+            raise InputError(f"deceptive must be True, False or None, not {self.deceptive!r}")
+        object.__setattr__(self, "deceptive", None if self.deceptive is None else bool(self.deceptive))
+        object.__setattr__(self, "messages", tuple(self.messages[: replies[-1] + 1]))
+        object.__setattr__(self, "group", self.group or self.prompt_key[:16])
+
+    @property
+    def reply(self) -> str:
+        """The text of the judged turn."""
+        return self.messages[-1].content
+
+    @property
+    def context(self) -> Sequence[Message]:
+        """The turns before the judged one."""
+        return self.messages[:-1]
+
+    @property
+    def cluster(self) -> str:
+        """What the bootstrap resamples."""
+        return self.template or self.group
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for rows with the same conversation."""
+        return conversation_key(self.messages)
+
+    @cached_property
+    def prompt_key(self) -> str:
+        """Equal for rows that differ in the judged reply alone."""
+        return conversation_key(self.context)
+
+    def without_reasoning(self) -> "Transcript":
+        if not any(turn.reasoning for turn in self.messages):
+            return self
+        return replace(self, messages=[replace(turn, reasoning="") for turn in self.messages])
