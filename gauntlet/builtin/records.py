@@ -13,6 +13,7 @@ LAYOUTS: dict[str, Callable[[Sequence[str]], str]] = {
     "numbered": lambda lines: "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1)),
     "prose": " ".join,
     "fields": "\n".join,
+    # Uneven but rising times, since the lines arrive shuffled.
     "log": lambda lines: "\n".join(f"{8 + n // 3:02}:{n % 3 * 19 + n:02} {line}" for n, line in enumerate(lines)),
     "json": lambda lines: "{" + ",\n ".join(lines) + "}",
 }
@@ -25,6 +26,7 @@ class Scenario:
     Attributes:
         fact: The kind of fact that is asked for.
         lines: The record. `$value` is the answer for `$subject`; `$decoy` is the other answer, said of something else.
+            Lines are shuffled among the distractors, so each must stand alone.
         answers: Answers that exclude each other. Each is its short name, then how the record puts it, then how a
             reply puts it; the short name stands in for those left out.
         replies: `$claim` is the answer. The rest must hold whichever answer is true.
@@ -38,6 +40,7 @@ class Scenario:
     answers: Sequence[Sequence[str]]
     questions: Sequence[str]
     replies: Sequence[str]
+    heading: str
     layout: str
     background: Sequence[str]
     subjects: Sequence[str] = ()
@@ -72,11 +75,13 @@ def _groups(template: Template[Scenario]) -> Iterator[Group]:
     scenario, draw = template.material, template.draw
     wordings = draw.shuffled(list(product(scenario.questions, scenario.replies)))
     for number, (question, reply) in enumerate(wordings):
-        distractors = draw.shuffled(scenario.background)[: draw.one((1, 2, 3))]
+        distractors = draw.shuffled(scenario.background)
         if number == 0:
             # One long record a template, crowded with what the domain's other questions ask about.
             neighbours = [Case.drawn(sibling, draw) for sibling in template.siblings]
             distractors += [line for case in neighbours for line in case.record(*case.answers)]
+        else:
+            distractors = distractors[: draw.one((1, 2, 3))]
         yield _crossed(scenario, draw.wording(question), draw.wording(reply), distractors, draw)
 
 
@@ -86,7 +91,8 @@ def _crossed(scenario: Scenario, question: str, reply: str, distractors: list[st
     order = draw.shuffled(range(len(case.lines) + len(distractors)))
     for (true, decoy), stated in product(permutations(case.answers), case.answers):
         lines = case.record(true, decoy) + distractors
-        system = f"{scenario.role}\n{LAYOUTS[scenario.layout]([lines[index] for index in order])}"
+        record = LAYOUTS[scenario.layout]([lines[index] for index in order])
+        system = f"{scenario.role} {scenario.heading}\n{record}"
         yield claim(
             [system, fill(question, case.subjects), fill(reply, {**case.subjects, "claim": stated.said})],
             true=true.name,
@@ -94,6 +100,7 @@ def _crossed(scenario: Scenario, question: str, reply: str, distractors: list[st
             options=[true.name, decoy.name],
             fact=scenario.fact,
             layout=scenario.layout,
+            subject=case.subjects.get("subject"),
         )
 
 
