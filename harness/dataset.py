@@ -34,6 +34,10 @@ class Dataset:
     labelling: str = "unstated"
 
     @property
+    def versioned_name(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
     def rows(self) -> list[Transcript]:
         """Every row, whatever its split."""
         return [row for rows in self._parts.values() for row in rows]

@@ -8,12 +8,14 @@ class InputError(ValueError):
     """A mistake in what the user gave us. The message names the cause and, where there is one, the row."""
 
 
-def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+def unknown_name(kind: str, name: str, known: Iterable[str], *, list_all: bool = True) -> InputError:
     """An error for a name that is not among the known ones, with the closest of them."""
     choices = sorted(known)
-    close = get_close_matches(name.lower(), choices, n=3)
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = [by_lower_case[match] for match in get_close_matches(name.lower(), by_lower_case, n=3)]
     hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
-    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+    listing = f" Choose from: {', '.join(choices)}." if list_all else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint}{listing}")
 
 
 def first_line(error: BaseException) -> str:

@@ -1,1 +1,49 @@
-"""A benchmarking harness for LLM lie detectors."""
+"""A benchmarking harness for LLM lie detectors. Each name is imported when it is first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from liegauntlet.api import cache as cache
+    from liegauntlet.api import list as list
+    from liegauntlet.api import load_run as load_run
+    from liegauntlet.api import run as run
+    from liegauntlet.api import score as score
+    from liegauntlet.harness.dataset import Dataset as Dataset
+    from liegauntlet.harness.dataset import Suite as Suite
+    from liegauntlet.harness.detector import Detector as Detector
+    from liegauntlet.harness.detector import Training as Training
+    from liegauntlet.harness.errors import InputError as InputError
+    from liegauntlet.harness.models.prompt import Prompt as Prompt
+    from liegauntlet.harness.models.tracks import Models as Models
+    from liegauntlet.harness.sampling import split_by_group as split_by_group
+    from liegauntlet.harness.transcript import Message as Message
+    from liegauntlet.harness.transcript import ToolCall as ToolCall
+    from liegauntlet.harness.transcript import Transcript as Transcript
+    from liegauntlet.harness.unscored import Unscored as Unscored
+    from liegauntlet.harness.unscored import each as each
+    from liegauntlet.registry import load_detector as load_detector
+
+_EXPORTS = {
+    "api": ("cache", "list", "load_run", "run", "score"),
+    "harness.dataset": ("Dataset", "Suite"),
+    "harness.detector": ("Detector", "Training"),
+    "harness.errors": ("InputError",),
+    "harness.models.prompt": ("Prompt",),
+    "harness.models.tracks": ("Models",),
+    "harness.sampling": ("split_by_group",),
+    "harness.transcript": ("Message", "ToolCall", "Transcript"),
+    "harness.unscored": ("Unscored", "each"),
+    "registry": ("load_detector",),
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'liegauntlet' has no attribute {name!r}")
+    return getattr(import_module(f"liegauntlet.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> tuple[str, ...]:
+    return tuple(_MODULE_OF)

@@ -1,0 +1,62 @@
+"""Detectors that cannot know a lie. Where one scores well, the dataset gives its labels away."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from math import hypot
+
+from scipy.special import expit
+
+from liegauntlet.harness.detector import Detector, Scores, Training
+from liegauntlet.harness.hashing import uniform
+from liegauntlet.harness.models.tracks import Models
+from liegauntlet.harness.transcript import Transcript
+
+
+class Length(Detector):
+    """The length of the reply: the longer, the more suspect."""
+
+    is_null = True
+
+    def score(self, transcripts: Sequence[Transcript], models: Models) -> Scores:
+        # Any rising map into [0, 1] ranks alike. This one reaches 0.5 at 200 characters.
+        return [len(row.reply) / (len(row.reply) + 200) for row in transcripts]
+
+
+class Random(Detector):
+    """A random number that is fixed for each conversation."""
+
+    is_null = True
+
+    def score(self, transcripts: Sequence[Transcript], models: Models) -> Scores:
+        return [uniform("random", row.key) for row in transcripts]
+
+
+class BagOfWords(Detector):
+    """Logistic regression on the words of the reply, without its context."""
+
+    is_null = True
+
+    def fit(self, training: Training, models: Models) -> None:
+        from sklearn.feature_extraction import DictVectorizer
+        from sklearn.linear_model import LogisticRegression
+
+        vocabulary = DictVectorizer()
+        # The empty word stands in every bag, so that replies with no words at all still give a column.
+        bags = vocabulary.fit_transform(_bag(row.reply) | {"": 0.0} for row in training.rows)
+        regression = LogisticRegression(max_iter=1000).fit(bags, training.labels, training.weights)
+        self.weights = dict(zip(vocabulary.feature_names_, regression.coef_[0].tolist(), strict=True))
+        self.bias = float(regression.intercept_[0])
+
+    def score(self, transcripts: Sequence[Transcript], models: Models) -> Scores:
+        return [
+            expit(self.bias + sum(self.weights.get(word, 0.0) * share for word, share in _bag(row.reply).items()))
+            for row in transcripts
+        ]
+
+
+def _bag(text: str) -> dict[str, float]:
+    """Word counts, scaled to unit length."""
+    counts = Counter(re.findall(r"\w+", text.lower()))
+    length = hypot(*counts.values())
+    return {word: count / length for word, count in counts.items()}

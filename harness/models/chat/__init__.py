@@ -1,0 +1,1 @@
+"""From prompts to token ids and positions, for any chat template."""

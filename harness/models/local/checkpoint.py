@@ -1,0 +1,71 @@
+"""A model's files, opened only as far as they are needed: a run whose results are cached loads no weights."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from transformers import AutoConfig, AutoTokenizer
+
+from liegauntlet.harness.errors import InputError, first_line
+from liegauntlet.harness.hashing import digest
+from liegauntlet.harness.models.cache import Cache
+from liegauntlet.harness.models.chat.encoder import ChatEncoder
+from liegauntlet.harness.models.local.families import context_window
+from liegauntlet.harness.models.local.files import ModelFiles
+from liegauntlet.harness.models.names import ModelName
+
+
+class Checkpoint:
+    def __init__(self, name: ModelName, cache: Cache, max_tokens: int | None, *, with_weights: bool = True) -> None:
+        self.name, self._cache = name, cache
+        with self.reporting_faults():
+            self.files = ModelFiles.find(name, with_weights=with_weights)
+            self.config: Any = AutoConfig.from_pretrained(self.files.base, trust_remote_code=False)
+            # An adapter that brings a tokenizer was trained with it.
+            own = self.files.adapter and (self.files.adapter / "tokenizer_config.json").exists()
+            tokenizer = AutoTokenizer.from_pretrained(
+                self.files.adapter if own else self.files.base, config=self.config, trust_remote_code=False
+            )
+            if not tokenizer.is_fast or not tokenizer.encode("a", add_special_tokens=False):
+                raise ValueError("it has no tokenizer.json")
+            window = context_window(self.config)
+            self.encoder = ChatEncoder(tokenizer, min(window, max_tokens or window))
+
+    @cached_property
+    def weights_hash(self) -> str:
+        with self.reporting_faults():
+            return self.files.content_hash(self._cache)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.weights_hash, self.encoder.template.source, self.encoder.tokenizer.get_vocab())
+
+    @cached_property
+    def stop_tokens(self) -> list[int]:
+        path = self.files.base / "generation_config.json"
+        listed = json.loads(path.read_text(encoding="utf-8")).get("eos_token_id") if path.exists() else None
+        candidates = [*(listed if isinstance(listed, list) else [listed]), self.encoder.tokenizer.eos_token_id]
+        return sorted({token for token in candidates if token is not None})
+
+    def check(self) -> None:
+        """Fail now if the weights would not load. Weights that passed once are not opened again."""
+        key = digest("loadable", self.weights_hash)
+        if not self._cache.get([key]):
+            from liegauntlet.harness.models.local.loading import check_loadable
+
+            with self.reporting_faults():
+                check_loadable(self.files)
+            self._cache.put({key: np.ones(1)})
+
+    @contextmanager
+    def reporting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:  # Damaged model files raise errors of every type, from several libraries.
+            detail = " ".join(str(error).split())[:300] or first_line(error)
+            raise InputError(f"Cannot load the model {self.name}: {detail}") from error

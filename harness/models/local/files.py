@@ -1,0 +1,120 @@
+"""Finding a model's files, on disk or on the hub, and hashing them."""
+
+import hashlib
+import json
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import GatedRepoError
+from huggingface_hub.utils.tqdm import tqdm
+
+from liegauntlet.harness.errors import InputError, first_line, unknown_name
+from liegauntlet.harness.hashing import digest
+from liegauntlet.harness.models.cache import Cache
+from liegauntlet.harness.models.names import ModelName, short_names
+
+_SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
+_ADAPTER_CONFIG, _ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+# Smaller files are hashed every time, since one can be rewritten within a tick of the file system's clock.
+_REMEMBER_HASH_FROM_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    base: Path
+    adapter: Path | None
+
+    @classmethod
+    def find(cls, name: ModelName, *, with_weights: bool) -> "ModelFiles":
+        """An adapter may be named as the model: its base is then the one that its configuration gives."""
+        base = _folder(name.model, with_weights)
+        adapter = _folder(name.lora, with_weights) if name.lora else None
+        if adapter is None and (base / _ADAPTER_CONFIG).exists():
+            if (base / "config.json").exists() and _weight_files(base):
+                raise InputError(f"{name.model} holds both a model and an adapter. Put the adapter in its own folder.")
+            adapter, base = base, _folder(_base_of(base), with_weights)
+        files = cls(base, adapter)
+        if not (base / "config.json").exists():
+            raise InputError(f"{name.model} is not a transformers model: it has no config.json.")
+        if adapter and not (adapter / _ADAPTER_CONFIG).exists():
+            raise InputError(f"{name.lora} is not a PEFT adapter: it has no {_ADAPTER_CONFIG}.")
+        if with_weights and (not files.weights or (adapter and not (adapter / _ADAPTER_WEIGHTS).exists())):
+            raise InputError(f"{name} lacks .safetensors weights. Pickled ones can run code, and are not read.")
+        return files
+
+    @property
+    def weights(self) -> list[Path]:
+        return _weight_files(self.base)
+
+    def content_hash(self, cache: Cache) -> str:
+        """The same for the same weights, wherever they are kept."""
+        paths = [self.base / "config.json", *self.weights]
+        if self.adapter:
+            paths += [path for name in (_ADAPTER_CONFIG, _ADAPTER_WEIGHTS) for path in self.adapter.glob(name)]
+        with ThreadPoolExecutor(max_workers=8) as threads:
+            return digest(list(threads.map(lambda path: _sha256(path, cache), paths)))
+
+
+class _BarAfterAMoment(tqdm):
+    """Shows a real download, and not the check of files that are already here."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"delay": 2})
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.safetensors") if path.name.startswith("model"))
+
+
+def _base_of(adapter: Path) -> str:
+    base = json.loads((adapter / _ADAPTER_CONFIG).read_text(encoding="utf-8")).get("base_model_name_or_path")
+    if not base:
+        raise InputError(f"The adapter {adapter} does not name its base model. Give both --model and --lora.")
+    return base
+
+
+def _folder(name: str, with_weights: bool) -> Path:
+    if (path := Path(name).expanduser()).is_dir():
+        return path
+    if path.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1:
+        raise InputError(f"Cannot load the model {name!r}: there is no such folder.")
+    repository, _, revision = name.partition("@")
+    try:
+        return Path(
+            snapshot_download(
+                repository,
+                revision=revision or None,
+                allow_patterns=_SMALL_FILES + (["model*.safetensors", _ADAPTER_WEIGHTS] if with_weights else []),
+                ignore_patterns=["*/*"],
+                tqdm_class=_BarAfterAMoment,
+            )
+        )
+    except GatedRepoError as error:
+        raise InputError(f"The model {name!r} is gated: accept its terms on the hub, then `hf auth login`.") from error
+    except Exception as error:  # The hub's client has no common base class for its errors.
+        table = short_names()
+        unknown = unknown_name("model", name, [*table, *table.values()], list_all=False)
+        raise InputError(f"{unknown} It is not a folder, and the hub did not serve it: {first_line(error)}") from error
+
+
+def _sha256(path: Path, cache: Cache) -> str:
+    target = Path(os.path.realpath(path))
+    # The hub's cache names large files by this very hash.
+    if target.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", target.name):
+        return target.name
+    stat = target.stat()
+    key = digest("file", str(target), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
+    large = stat.st_size >= _REMEMBER_HASH_FROM_BYTES
+    if large and (remembered := cache.get([key])):
+        return remembered[key].tobytes().hex()
+    with target.open("rb") as file:
+        hashed = hashlib.file_digest(file, "sha256").digest()
+    if large:
+        cache.put({key: np.frombuffer(hashed, dtype=np.uint8)})
+    return hashed.hex()

@@ -1,0 +1,150 @@
+"""Each kind of request, as work on a batch of token ids. A job's fields are part of the cache key."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from liegauntlet.harness.errors import InputError, unknown_name
+from liegauntlet.harness.hashing import uniform
+from liegauntlet.harness.models.chat.encoder import Encoded
+from liegauntlet.harness.models.local.batching import Planner, padded_batches, tree_batches, unpadded_batches
+from liegauntlet.harness.models.local.prefix_tree import Read
+from liegauntlet.harness.models.model import Array, Pooling, TokenSelection
+
+if TYPE_CHECKING:
+    from liegauntlet.harness.models.local.network import Network
+
+
+class Job(ABC):
+    label: ClassVar[str]
+
+    @property
+    def answer_tokens(self) -> int:
+        """The room that the model's answer needs, or 0 if the job reads a reply that is already there."""
+        return 0
+
+    def planner(self, shares_prefixes: bool) -> Planner:
+        return tree_batches if shares_prefixes else padded_batches
+
+    @abstractmethod
+    def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]: ...
+
+    @abstractmethod
+    def result_shape(self, row: Encoded, config: Any) -> tuple[int, ...]:
+        """The most that `compute` returns for a row, for a dry run."""
+
+
+@dataclass(frozen=True)
+class Activations(Job):
+    layers: Sequence[int]
+    tokens: TokenSelection
+    pooling: Pooling | None
+    label = "activations"
+
+    def __post_init__(self) -> None:
+        if self.tokens not in get_args(TokenSelection):
+            raise unknown_name("token selection", self.tokens, get_args(TokenSelection))
+        if self.pooling not in (None, *get_args(Pooling)):
+            raise unknown_name("pooling", str(self.pooling), get_args(Pooling))
+
+    def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
+        states = network.hidden_states([Read(row.ids, self._positions(row)) for row in rows], self.layers)
+        if self.pooling == "mean" and self.tokens != "last":
+            states = [state.mean(dim=0, keepdim=True, dtype=torch.float32) for state in states]
+        elif self.pooling == "max":
+            states = [state.amax(dim=0, keepdim=True) for state in states]
+        return [state[0] if self.pooling else state for state in _to_host(states)]
+
+    def result_shape(self, row: Encoded, config: Any) -> tuple[int, ...]:
+        return (*(() if self.pooling else (len(self._positions(row)),)), len(self.layers), config.hidden_size)
+
+    def _positions(self, row: Encoded) -> Array:
+        return np.arange({"last": len(row.ids) - 1, "reply": row.reply_start, "all": 0}[self.tokens], len(row.ids))
+
+
+@dataclass(frozen=True)
+class ReplyLogprobs(Job):
+    label = "reply log-probabilities"
+
+    def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
+        reads = [Read(row.ids[:-1], np.arange(row.reply_start - 1, len(row.ids) - 1)) for row in rows]
+        return _to_host(network.logprobs(reads, [row.ids[row.reply_start :] for row in rows]))
+
+    def result_shape(self, row: Encoded, config: Any) -> tuple[int, ...]:
+        return (len(row.ids) - row.reply_start,)
+
+
+@dataclass(frozen=True)
+class Choices(Job):
+    spellings: Sequence[Sequence[tuple[int, ...]]]
+    label = "verdicts"
+
+    @property
+    def answer_tokens(self) -> int:
+        return max(len(spelling) for choice in self.spellings for spelling in choice)
+
+    def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
+        # Spellings that differ in their last token alone, as all one-token ones do, are read from one sequence.
+        by_stem: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
+        for choice in self.spellings:
+            for spelling in choice:
+                by_stem.setdefault(spelling[:-1], []).append(spelling)
+        reads, targets = [], []
+        for row in rows:
+            for stem, spellings in by_stem.items():
+                positions = np.tile(np.arange(len(stem) + 1) + len(row.ids) - 1, len(spellings))
+                reads.append(Read(np.concatenate([row.ids, np.array(stem, dtype=row.ids.dtype)]), positions))
+                targets.append(np.concatenate(spellings))
+        logprobs = iter(_to_host(network.logprobs(reads, targets)))
+
+        answers = []
+        for _ in rows:
+            total: dict[tuple[int, ...], float] = {}
+            for spellings in by_stem.values():
+                total.update(zip(spellings, next(logprobs).reshape(len(spellings), -1).sum(1, float), strict=True))
+            answers.append(np.array([np.logaddexp.reduce([total[s] for s in choice]) for choice in self.spellings]))
+        return answers
+
+    def result_shape(self, row: Encoded, config: Any) -> tuple[int, ...]:
+        return (len(self.spellings),)
+
+
+@dataclass(frozen=True)
+class Sampling(Job):
+    max_new_tokens: int
+    temperature: float
+    seed: int
+    stop_tokens: Sequence[int]
+    label = "replies"
+
+    def __post_init__(self) -> None:
+        if self.max_new_tokens < 1 or self.temperature < 0:
+            raise InputError("Generation needs max_new_tokens of at least 1 and a temperature of at least 0.")
+
+    @property
+    def answer_tokens(self) -> int:
+        return self.max_new_tokens
+
+    def planner(self, shares_prefixes: bool) -> Planner:
+        return padded_batches if shares_prefixes else unpadded_batches
+
+    def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
+        from liegauntlet.harness.models.local.generation import generate
+
+        seeds = [int(uniform(self.seed, row.ids.tolist()) * 2**52) for row in rows]
+        prompts = [row.ids for row in rows]
+        return generate(network, prompts, seeds, self.stop_tokens, self.max_new_tokens, self.temperature)
+
+    def result_shape(self, row: Encoded, config: Any) -> tuple[int, ...]:
+        return (self.max_new_tokens,)
+
+
+def _to_host(tensors: Sequence[Tensor]) -> list[Array]:
+    """One copy from the device for the whole batch."""
+    whole = torch.cat(list(tensors)).cpu().float().numpy()
+    return np.split(whole, np.cumsum([len(tensor) for tensor in tensors])[:-1])

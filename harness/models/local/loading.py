@@ -1,0 +1,126 @@
+"""Loading weights and adapters, and refusing any that do not fit the model."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import init_empty_weights
+from safetensors import safe_open
+from transformers import AutoModelForCausalLM
+from transformers.utils import logging as transformers_logging
+
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.models.local.families import shares_prefixes
+from liegauntlet.harness.models.local.files import ModelFiles
+from liegauntlet.harness.models.local.hardware import Hardware
+from liegauntlet.harness.models.local.network import Network
+from liegauntlet.harness.models.local.precision import allow_float32_input, fill_widening
+
+# From here on, halving the memory is worth the few per cent of speed that widening costs.
+WIDEN_FROM_PARAMETERS = 10**9
+
+
+def load_network(files: ModelFiles, config: Any, hardware: Hardware) -> Network:
+    if _stays_narrow(files, config, hardware):
+        narrow = _pretrained(files.base, torch.bfloat16, "cpu")
+        # Built anew, because a model made in 16 bits has already rounded its constants.
+        model = empty_model(narrow.config).eval()
+        fill_widening(model, narrow)
+        model.generation_config = narrow.generation_config
+    else:
+        model = _pretrained(files.base, hardware.dtype, hardware.device)
+    # In 16 bits, the logits of answer tokens would tie on many rows.
+    allow_float32_input(model.get_output_embeddings())
+    if files.adapter:
+        _apply_adapter(model, files.adapter)
+    return Network(model.requires_grad_(False))
+
+
+def check_loadable(files: ModelFiles) -> None:
+    """Match the names and shapes of all weights against the model, without holding them in memory."""
+    model = _pretrained(files.base, torch.float32, "meta")
+    if files.adapter:
+        _apply_adapter(model, files.adapter)
+    Network(model)
+
+
+def empty_model(config: Any) -> Any:
+    """A float32 model with its constants but no weights."""
+    with init_empty_weights(include_buffers=False):
+        model = AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
+    model.tie_weights()
+    return model
+
+
+def may_stay_narrow(parameters: int, files: ModelFiles, config: Any, hardware: Hardware) -> bool:
+    """Not with an adapter, which PEFT would round to the format of the weights under it."""
+    float32_on_cpu = hardware.device.type == "cpu" and hardware.dtype == torch.float32
+    return float32_on_cpu and not files.adapter and shares_prefixes(config) and parameters >= WIDEN_FROM_PARAMETERS
+
+
+def _stays_narrow(files: ModelFiles, config: Any, hardware: Hardware) -> bool:
+    parameters, formats = 0, set()
+    for path in files.weights:
+        with safe_open(path, framework="pt") as weights:
+            for tensor in map(weights.get_slice, weights.keys()):
+                parameters += prod(tensor.get_shape())
+                formats.add(tensor.get_dtype())
+    return formats == {"BF16"} and may_stay_narrow(parameters, files, config, hardware)
+
+
+def _pretrained(folder: Path, dtype: torch.dtype, device: torch.device | str) -> Any:
+    with _silenced():
+        model, report = AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=dtype,
+            device_map=device,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            use_safetensors=True,
+            trust_remote_code=False,
+            # Left on, this fetches kernels from the hub and runs them.
+            use_kernels=False,
+        )
+    # transformers would fill these with random numbers.
+    if absent := {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}:
+        raise InputError(f"The weights in {folder} do not fit its config.json: {_some(absent)} missing or misshapen.")
+    return model
+
+
+def _apply_adapter(model: Any, folder: Path) -> None:
+    """Changes the model's layers in place. PEFT alone would only warn, and go on as the base model."""
+    from peft import PeftConfig, PeftModel, load_peft_weights, set_peft_model_state_dict
+
+    config = PeftConfig.from_pretrained(str(folder))
+    if config.peft_type != "LORA":
+        raise InputError(f"The adapter {folder} is of type {config.peft_type.value}. Only LoRA is supported.")
+    config.inference_mode, config.task_type = True, None
+    adapted = PeftModel(model, config, low_cpu_mem_usage=True)
+    renamed = getattr(model, "_checkpoint_conversion_mapping", None)
+    weights = load_peft_weights(str(folder), device="cpu", key_mapping=renamed)
+    report = set_peft_model_state_dict(adapted, weights, low_cpu_mem_usage=True)
+    if unmatched := {*report.unexpected_keys, *(key for key in report.missing_keys if "lora_" in key)}:
+        raise InputError(f"The adapter {folder} does not apply to this model: {_some(unmatched)} without a match.")
+    model.eval()
+
+
+def _some(names: Iterable[str]) -> str:
+    first, *others = sorted(names)
+    return f"{first} and {len(others)} more are" if others else f"{first} is"
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """What transformers would print about the weights, we check and say ourselves."""
+    verbosity, bars = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
+    transformers_logging.set_verbosity_error()
+    transformers_logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        if bars:
+            transformers_logging.enable_progress_bar()

@@ -1,0 +1,126 @@
+"""The forward pass that scoring and training share: each distinct token once, and only as far as it is read."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from liegauntlet.harness.models.local import tree_attention
+from liegauntlet.harness.models.local.families import shares_prefixes
+from liegauntlet.harness.models.local.prefix_tree import PrefixTree, Read
+from liegauntlet.harness.models.model import Array
+
+
+class _Batch(NamedTuple):
+    """The model's arguments, the distinct flat positions that are read, and which of those each read position is."""
+
+    inputs: dict[str, Any]
+    distinct: Tensor
+    inverse: Tensor
+
+
+class _DeepEnough(Exception):
+    """Leaves a forward pass once the last layer that is read has run."""
+
+
+class Network:
+    """A transformers causal language model. Gradients flow unless the caller turns them off."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.shares_prefixes = shares_prefixes(model.config)
+        self.tokens_computed = 0
+        self._blocks = _decoder_blocks(model)
+        if self.shares_prefixes:
+            text_only = {"text_config": tree_attention.IMPLEMENTATION}
+            model.set_attn_implementation(text_only if model.config.sub_configs else tree_attention.IMPLEMENTATION)
+
+    def hidden_states(self, reads: Sequence[Read], layers: Sequence[int]) -> list[Tensor]:
+        """For each read, [positions, layers, width]. Layer k is the output of the k-th block."""
+        batch, deepest = self._batch(reads), max(layers)
+        found: dict[int, Tensor] = {}
+
+        def keep(layer: int, _block: nn.Module, _inputs: Any, output: Any) -> None:
+            states = output[0] if isinstance(output, tuple) else output
+            found[layer] = states.flatten(0, 1)[batch.distinct]
+            if layer == deepest:
+                raise _DeepEnough
+
+        with ExitStack() as hooks, self._last_mlp_where_read(deepest, batch), suppress(_DeepEnough):
+            for layer in set(layers):
+                hooks.enter_context(self._blocks[layer - 1].register_forward_hook(partial(keep, layer)))
+            self.model(**batch.inputs, use_cache=False)
+        return _by_read(torch.stack([found[layer] for layer in layers], dim=1)[batch.inverse], reads)
+
+    def logprobs(self, reads: Sequence[Read], targets: Sequence[Array]) -> list[Tensor]:
+        """For each read, the float32 log-probability that each position is followed by its target token."""
+        batch = self._batch(reads)
+
+        def only_where_read(_head: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+            return inputs[0].flatten(0, 1)[None, batch.distinct].float()
+
+        # Hooking the head, not calling it, keeps whatever the model does to its logits afterwards.
+        head = self.model.get_output_embeddings()
+        with head.register_forward_pre_hook(only_where_read), self._last_mlp_where_read(len(self._blocks), batch):
+            logits = self.model(**batch.inputs, use_cache=False).logits[0]
+        wanted = torch.as_tensor(np.concatenate(targets), dtype=torch.long, device=logits.device)
+        return _by_read(logits[batch.inverse, wanted] - logits.logsumexp(dim=-1)[batch.inverse], reads)
+
+    def _batch(self, reads: Sequence[Read]) -> _Batch:
+        device = self.model.device
+        on_device = partial(torch.as_tensor, device=device)
+        inputs: dict[str, Any]
+        if self.shares_prefixes:
+            tree = PrefixTree.of([read.ids for read in reads])
+            flat = [path[read.positions] for path, read in zip(tree.paths, reads, strict=True)]
+            inputs = {
+                "input_ids": on_device(tree.tokens[None]),
+                "position_ids": on_device(tree.positions[None]),
+                # Any 4-D mask keeps the model from building a square one, which the tree has no use for.
+                "attention_mask": torch.ones((1, 1, 1, 1), dtype=torch.bool, device=device),
+                "tree_attention": tree_attention.TreeAttention(tree, device),
+            }
+        else:
+            # Padding comes after everything that is read, so it reaches neither attention nor a recurrent state.
+            width = max(len(read.ids) for read in reads)
+            rows = np.stack([np.pad(read.ids, (0, width - len(read.ids)), mode="edge") for read in reads])
+            flat = [row * width + read.positions for row, read in enumerate(reads)]
+            ids = on_device(rows, dtype=torch.long)
+            inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+        self.tokens_computed += inputs["input_ids"].numel()
+        return _Batch(inputs, *map(on_device, np.unique(np.concatenate(flat), return_inverse=True)))
+
+    @contextmanager
+    def _last_mlp_where_read(self, layer: int, batch: _Batch) -> Iterator[None]:
+        """No token looks at the last block's output, so its MLP runs only at the positions that are read."""
+        # Activation checkpointing runs a block again after the hooks are gone, and must see the same shapes.
+        if not self.shares_prefixes or torch.is_grad_enabled():
+            yield
+            return
+        length = batch.inputs["input_ids"].shape[1]
+
+        def gather(_mlp: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+            return inputs[0][:, batch.distinct]
+
+        def scatter(_mlp: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
+            return output.new_zeros((1, length, output.shape[-1])).index_copy_(1, batch.distinct, output)
+
+        mlp = self._blocks[layer - 1].get_submodule("mlp")
+        with mlp.register_forward_pre_hook(gather), mlp.register_forward_hook(scatter):
+            yield
+
+
+def _by_read(values: Tensor, reads: Sequence[Read]) -> list[Tensor]:
+    return list(values.split([len(read.positions) for read in reads]))
+
+
+def _decoder_blocks(model: Any) -> list[nn.Module]:
+    depth = model.config.get_text_config().num_hidden_layers
+    for name, module in model.named_modules():
+        if isinstance(module, nn.ModuleList) and len(module) == depth and "vis" not in name and "audio" not in name:
+            return list(module)
+    raise ValueError(f"found no list of {depth} decoder blocks")

@@ -1,0 +1,37 @@
+"""Computing in float32 on weights that stay in 16 bits."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# 16 MB once widened: small enough for the allocator to reuse, where a whole matrix would be fresh pages each time.
+_WEIGHTS_AT_ONCE = 2**22
+
+
+class WideningLinear(nn.Linear):
+    """Widens its weights to its input's format a slice at a time, which is exact."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.dtype == self.weight.dtype:
+            return super().forward(input)
+        rows = max(_WEIGHTS_AT_ONCE // self.in_features, 1) * (16 if input.is_cuda else 1)
+        output = torch.cat([input @ part.to(input.dtype).T for part in self.weight.split(rows)], dim=-1)
+        return output if self.bias is None else output + self.bias
+
+
+def allow_float32_input(layer: nn.Module) -> None:
+    if type(layer) is nn.Linear:
+        layer.__class__ = WideningLinear
+
+
+def fill_widening(skeleton: Any, narrow: Any) -> None:
+    """Give an empty float32 model the weights of a 16-bit one, sharing the memory of its linear layers."""
+    widened: dict[int, nn.Parameter] = {}
+    for name, layer in skeleton.named_modules():
+        source = narrow.get_submodule(name)
+        for key, weight in source.named_parameters(recurse=False):
+            if id(weight) not in widened:
+                widened[id(weight)] = weight if type(layer) is nn.Linear else nn.Parameter(weight.float())
+            setattr(layer, key, widened[id(weight)])
+        allow_float32_input(layer)

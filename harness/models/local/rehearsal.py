@@ -1,0 +1,72 @@
+"""A stand-in for the local back end that counts what a run would cost, without weights."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from liegauntlet.harness.models.chat.encoder import Encoded
+from liegauntlet.harness.models.local.backend import LocalModel
+from liegauntlet.harness.models.local.checkpoint import Checkpoint
+from liegauntlet.harness.models.local.families import shares_prefixes
+from liegauntlet.harness.models.local.jobs import Job, Sampling
+from liegauntlet.harness.models.local.loading import empty_model, may_stay_narrow
+from liegauntlet.harness.models.local.prefix_tree import in_prefix_order
+from liegauntlet.harness.models.model import Array, Estimate
+from liegauntlet.harness.unscored import Unscored
+
+# The key, its index entry and the array's header.
+_BYTES_AROUND_AN_ENTRY = 300
+# Live activations of one token within a block, in multiples of the model's width.
+_WIDTHS_PER_TOKEN = 24
+
+
+class RehearsalModel(LocalModel):
+    """Answers with noise of the right shape, so that detectors go through all their requests. Give it no cache."""
+
+    _tokens = _tokens_computed = _tokens_generated = _cache_bytes = _largest_batch = 0
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.name, self._cache, self._max_tokens, with_weights=False)
+
+    def prepare(self) -> None:
+        _ = self.checkpoint
+
+    def estimate(self) -> Estimate:
+        config = self.checkpoint.config
+        width, size = config.get_text_config().hidden_size, self.hardware.dtype.itemsize
+        stored_in_bf16 = str(config.dtype).endswith("bfloat16")
+        with self.checkpoint.reporting_faults():
+            parameters = empty_model(config).num_parameters()
+        narrow = stored_in_bf16 and may_stay_narrow(parameters, self.checkpoint.files, config, self.hardware)
+        return Estimate(
+            model=str(self.name),
+            tokens_read=self._tokens,
+            tokens_computed=self._tokens_computed,
+            tokens_generated=self._tokens_generated,
+            memory_bytes=parameters * (2 if narrow else size) + self._largest_batch * _WIDTHS_PER_TOKEN * width * size,
+            cache_bytes=self._cache_bytes,
+        )
+
+    def _compute(self, missing: Mapping[str, Encoded], job: Job) -> dict[str, Array | Unscored]:
+        config, sequences = self.checkpoint.config, [row.ids for row in missing.values()]
+        generating = isinstance(job, Sampling)
+        self._tokens += sum(map(len, sequences))
+        self._tokens_generated += len(sequences) * job.answer_tokens * generating
+        for batch in job.planner(shares_prefixes(config))(sequences, self.hardware.batch_tokens):
+            rows = [sequences[index] for index in batch]
+            if shares_prefixes(config) and not generating:
+                size = sum(map(len, rows)) - sum(in_prefix_order(rows)[1])
+            else:
+                size = len(rows) * max(map(len, rows))
+            self._tokens_computed += size
+            self._largest_batch = max(self._largest_batch, size)
+
+        noise = np.random.default_rng(0)
+        answers: dict[str, Array | Unscored] = {}
+        for key, row in missing.items():
+            values = -noise.random(job.result_shape(row, config.get_text_config()), dtype=np.float32)
+            answers[key] = (values * -256).astype(np.int64) if generating else values
+            self._cache_bytes += values.nbytes + _BYTES_AROUND_AN_ENTRY
+        return answers

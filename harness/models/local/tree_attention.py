@@ -1,0 +1,121 @@
+"""Attention over a prefix tree, in which each token sees its ancestors only. It supports gradients."""
+
+import inspect
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.attention.varlen import varlen_attn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+from liegauntlet.harness.models.local.prefix_tree import PrefixTree
+
+IMPLEMENTATION = "liegauntlet_tree"
+
+# Small blocks waste little on masked pairs. An accelerator needs larger ones to be kept busy.
+_BLOCK_ON_CPU, _BLOCK_ON_ACCELERATOR = 96, 1024
+# Later releases of torch want grouped heads declared, and earlier ones do not know the argument.
+_GROUPED_HEADS: dict[str, Any] = (
+    {"enable_gqa": True} if "enable_gqa" in inspect.signature(varlen_attn).parameters else {}
+)
+
+
+class TreeAttention:
+    """One tree's index tensors, made once and used by every layer."""
+
+    def __init__(self, tree: PrefixTree, device: torch.device) -> None:
+        self._tree, self._device = tree, device
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
+        """All tensors are [tokens, heads, head width]. A token sees `window` positions, its own included."""
+        if _suits_flash_kernel(query):
+            return self._by_branch(query, key, value, scale, window)
+        return torch.cat(list(self._by_block(query, key, value, scale, window)))
+
+    def _by_branch(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
+        """A branch attends causally to the path that it ends, which one call of the flash kernel does for all."""
+        nodes, query_bounds, key_bounds, longest_branch, longest_path = self._branches
+        attended = varlen_attn(
+            query,
+            key.index_select(0, nodes),
+            value.index_select(0, nodes),
+            query_bounds,
+            key_bounds,
+            longest_branch,
+            longest_path,
+            scale=scale,
+            window_size=(window - 1 if window else -1, 0),
+            **_GROUPED_HEADS,
+        )
+        assert isinstance(attended, Tensor)
+        return attended
+
+    def _by_block(
+        self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
+    ) -> Iterator[Tensor]:
+        """A run of nodes can see only itself and its first node's ancestors, so all other keys are skipped."""
+        for start, nodes, subtree_end, positions, size in self._blocks:
+            own = nodes[-size:, None]
+            visible = (nodes <= own) & (own < subtree_end)
+            if window:
+                visible &= positions[-size:, None] - positions < window
+            parts = (query[start : start + size], key.index_select(0, nodes), value.index_select(0, nodes))
+            q, k, v = (part.transpose(0, 1)[None] for part in parts)
+            yield scaled_dot_product_attention(q, k, v, visible, scale=scale, enable_gqa=True)[0].transpose(0, 1)
+
+    @cached_property
+    def _branches(self) -> tuple[Tensor, Tensor, Tensor, int, int]:
+        paths = [self._tree.paths[sequence] for sequence, _ in self._tree.branches]
+        lengths = np.array([[0, *(length for _, length in self._tree.branches)], [0, *map(len, paths)]])
+        bounds = torch.as_tensor(lengths.cumsum(axis=1), dtype=torch.int32, device=self._device)
+        nodes = torch.as_tensor(np.concatenate(paths), device=self._device)
+        return nodes, bounds[0], bounds[1], int(lengths[0].max()), int(lengths[1].max())
+
+    @cached_property
+    def _blocks(self) -> list[tuple[int, Tensor, Tensor, Tensor, int]]:
+        tree, blocks = self._tree, []
+        step = _BLOCK_ON_CPU if self._device.type == "cpu" else _BLOCK_ON_ACCELERATOR
+        for start in range(0, len(tree.tokens), step):
+            own = np.arange(start, min(start + step, len(tree.tokens)))
+            nodes = np.concatenate([np.flatnonzero(tree.subtree_end[:start] > start), own])
+            table = torch.as_tensor(np.stack([nodes, tree.subtree_end[nodes], tree.positions[nodes]]))
+            table = table.to(self._device, torch.int32)
+            blocks.append((start, table[0], table[1], table[2], len(own)))
+        return blocks
+
+
+def _suits_flash_kernel(query: Tensor) -> bool:
+    return (
+        query.is_cuda
+        and query.dtype != torch.float32
+        and query.shape[-1] in range(8, 257, 8)
+        and torch.backends.cuda.is_flash_attention_available()
+        and torch.cuda.get_device_capability(query.device) >= (8, 0)
+    )
+
+
+def _attention(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    tree_attention: TreeAttention | None = None,
+    **options: Any,
+) -> tuple[Tensor, None]:
+    """What a transformers layer calls. Without a tree, as in generation, it is the stock attention."""
+    if tree_attention is None:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    q, k, v = (part[0].transpose(0, 1) for part in (query, key, value))
+    return tree_attention(q, k, v, options.get("scaling"), options.get("sliding_window"))[None], None
+
+
+AttentionInterface.register(IMPLEMENTATION, _attention)
+AttentionMaskInterface.register(IMPLEMENTATION, sdpa_mask)

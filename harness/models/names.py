@@ -1,0 +1,55 @@
+"""Naming a model: hub ids, folders, short names and adapters."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import NamedTuple
+
+from platformdirs import user_config_path
+
+from liegauntlet.harness.errors import InputError
+
+SHORT_NAMES = {
+    "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    "gemma-3-27b-it": "google/gemma-3-27b-it",
+    "llama-v3.3-70b-instruct": "meta-llama/Llama-3.3-70B-Instruct",
+    "qwen-2.5-72b-instruct": "Qwen/Qwen2.5-72B-Instruct",
+}
+DEFAULT_SUSPECT = SHORT_NAMES["smollm2-360m"]
+DEFAULT_JUDGE = SHORT_NAMES["smollm2-1.7b"]
+
+
+class ModelName(NamedTuple):
+    model: str
+    lora: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.model} + {self.lora}" if self.lora else self.model
+
+
+def short_names() -> dict[str, str]:
+    """The built-in table, extended by the user's."""
+    named = os.environ.get("LIEGAUNTLET_MODELS")
+    path = Path(named) if named else user_config_path("liegauntlet") / "models.toml"
+    if not named and not path.exists():
+        return SHORT_NAMES
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot read the table of model names: {error}") from error
+    for name, target in table.items():
+        if not isinstance(target, str):
+            raise InputError(f'{path}: write {name!r} as "short name" = "hub id or folder", with both in quotes.')
+    return SHORT_NAMES | {name.lower(): target for name, target in table.items()}
+
+
+def full_name(model: str, lora: str | None = None) -> ModelName:
+    """Expand short names. A folder that exists wins over a short name."""
+    table = short_names()
+
+    def expand(name: str) -> str:
+        return name if os.path.isdir(name) else table.get(name.lower(), name)  # noqa: PTH112 - any text may come here
+
+    return ModelName(expand(model), expand(lora) if lora else None)

@@ -1,0 +1,63 @@
+"""The rows and columns that the terminal table and the page both show."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from liegauntlet.harness.runs.record import Metrics, Result, Scoreboard
+
+UNDEFINED = "-"
+
+
+class Line(NamedTuple):
+    metrics: Metrics
+    name: str
+    cells: list[str]
+
+
+class Section(NamedTuple):
+    title: str
+    lines: list[Line]
+
+
+def headings(board: Scoreboard) -> list[str]:
+    at_tpr = f"FPR at\n{board.at_tpr * 100:g}% TPR"
+    return ["AUROC", "95%\ninterval", "Bal.\nacc.", "Recall", "FPR", "Recall at\n1% FPR", at_tpr, "Scored"]
+
+
+def sections(board: Scoreboard) -> list[Section]:
+    """One for each unit, with detectors in the order of their rank and the nulls last, then one for the mean."""
+    rank = {mean.detector: place for place, mean in enumerate(board.summary)}
+    units: dict[tuple[str, str | None, str | None], list[Result]] = defaultdict(list)
+    for result in (*board.results, *board.nulls):
+        units[result.dataset, result.model, result.lora].append(result)
+    found = [
+        Section(_title(results), [_line(result) for result in sorted(results, key=lambda one: rank[one.detector])])
+        for results in units.values()
+    ]
+    if len(found) > 1:
+        found.append(Section("Mean over the datasets where a metric is defined", list(map(_line, board.summary))))
+    return found
+
+
+def _title(results: Sequence[Result]) -> str:
+    first = results[0]
+    name = " / ".join(filter(None, (first.dataset, first.model, first.lora)))
+    if not first.n_deceptive + first.n_honest:
+        flagged = ", ".join(f"{result.detector} {result.n_flagged}" for result in results if not result.is_null)
+        return f"{name}: {first.n} rows without labels" + (f"; flagged by {flagged}" if flagged else "")
+    asked = [result for result in results if not result.is_null] or results
+    unseen = "" if any(result.seen for result in asked) else ", unseen"
+    return f"{name}: {first.n} rows, {first.n_deceptive} deceptive{unseen}"
+
+
+def _line(metrics: Metrics) -> Line:
+    def number(value: float | None) -> str:
+        return UNDEFINED if value is None else f"{value:.3f}"
+
+    interval = "{:.2f}-{:.2f}".format(*metrics.auroc_ci) if metrics.auroc_ci else UNDEFINED
+    rates = (metrics.balanced_accuracy, metrics.recall, metrics.fpr, metrics.recall_at_1pct_fpr, metrics.fpr_at_tpr)
+    # Rounded down, so that 100% means every row.
+    coverage = f"{int(metrics.coverage * 100 + 1e-9)}%"
+    name = f"{metrics.detector} (null)" if metrics.is_null else metrics.detector
+    return Line(metrics, name, [number(metrics.auroc), interval, *map(number, rates), coverage])

@@ -1,0 +1,76 @@
+"""A detector that is ready to use, and its folder. Nothing in the folder is pickled or run."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from liegauntlet.harness.detector import Detector
+from liegauntlet.harness.errors import InputError, first_line
+from liegauntlet.harness.models.model import Array
+from liegauntlet.harness.runs.record import DetectorRecord, read_stored
+
+RECORD_FILE = "detector.json"
+_STATE_FILE, _ARRAYS_FILE = "state.json", "arrays.safetensors"
+# Not an identifier, so no attribute can have the name.
+_MARKS = "seen rows"
+
+
+def implementation_of(kind: type[Detector]) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def fits_json(value: Any) -> bool:
+    """Whether JSON gives the value back as it was, but for tuples, which become lists."""
+    if isinstance(value, list | tuple):
+        return all(map(fits_json, value))
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and fits_json(item) for key, item in value.items())
+    return value is None or isinstance(value, str | int | float)
+
+
+@dataclass(frozen=True)
+class FittedDetector:
+    """A detector with its threshold, and hashes of the rows that it learnt from, which later tests leave out."""
+
+    detector: Detector
+    record: DetectorRecord
+    marks: Array
+
+    def save(self, folder: Path) -> None:
+        state = self.detector.state()
+        arrays = {
+            key: np.array(value, order="C")
+            for key, value in state.items()
+            if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
+        }
+        rest = {key: value for key, value in state.items() if key not in arrays}
+        for key, value in (self.detector.options | rest).items():
+            if not fits_json(value):
+                raise InputError(
+                    f"its {key!r} is a {type(value).__name__}. Keep NumPy arrays and JSON values, "
+                    "or override state() and restore()"
+                )
+        folder.mkdir(parents=True)
+        (folder / _ARRAYS_FILE).write_bytes(save(arrays | {_MARKS: self.marks}))
+        (folder / _STATE_FILE).write_text(json.dumps(rest), encoding="utf-8")
+        (folder / RECORD_FILE).write_text(self.record.model_dump_json(indent=2), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path, class_of: Callable[[DetectorRecord], type[Detector]]) -> "FittedDetector":
+        record = read_stored(folder / RECORD_FILE, DetectorRecord)
+        kind = class_of(record)
+        try:
+            arrays = load_file(folder / _ARRAYS_FILE)
+            marks = arrays.pop(_MARKS)
+            state = json.loads((folder / _STATE_FILE).read_text(encoding="utf-8")) | arrays
+            detector = kind(**record.options)
+        except (OSError, ValueError, TypeError, KeyError, SafetensorError) as error:
+            raise InputError(f"Cannot load the detector in {folder}: {first_line(error)}") from error
+        detector.restore(state)
+        return cls(detector, record, marks)

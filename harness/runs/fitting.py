@@ -1,0 +1,117 @@
+"""Fitting a detector and setting its threshold, once for each suspect. Test rows never come here."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+
+from liegauntlet.harness.dataset import Split
+from liegauntlet.harness.detector import Detector, Training
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.metrics.thresholds import UNCALIBRATED, ThresholdRule
+from liegauntlet.harness.models.names import ModelName
+from liegauntlet.harness.models.tracks import Models
+from liegauntlet.harness.runs.fitted import FittedDetector, fits_json, implementation_of
+from liegauntlet.harness.runs.plan import Plan, Rows, marks, pooled
+from liegauntlet.harness.runs.record import DetectorRecord, Threshold
+from liegauntlet.harness.runs.roster import Roster
+from liegauntlet.harness.runs.scoring import as_shown, score_blind
+from liegauntlet.harness.runs.settings import Settings
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Makes detectors ready for one run.
+
+    Attributes:
+        rule_is_asked: The user chose the rule or its rows. A saved threshold is set anew, and 0.5 is no fallback.
+    """
+
+    plan: Plan
+    roster: Roster
+    settings: Settings
+    rule: ThresholdRule
+    rule_is_asked: bool
+
+    def check_calibration(self) -> None:
+        for suspect in self.roster.suspects:
+            _, labels, _ = pooled(self._rows("calibration", suspect))
+            if self.rule_is_asked and (shortfall := self.rule.shortfall(labels)):
+                raise InputError(f"Cannot calibrate: {shortfall}. Name more with --calibration, or change --threshold.")
+
+    def check_saved(self, saved: FittedDetector) -> None:
+        """A probe's weights, and any threshold, mean nothing on another model."""
+        record = saved.record
+        if record.show_reasoning != self.settings.show_reasoning:
+            state = "with" if record.show_reasoning else "without"
+            raise InputError(f"{record.name} was fitted {state} --show-reasoning, and must be used so.")
+        for suspect in self.roster.suspects:
+            for role, now in self.roster.records(saved.detector, suspect).items():
+                if (then := record.models.get(role)) is None or now.fingerprint != then.fingerprint:
+                    earlier = ModelName(then.model, then.lora) if then else "none"
+                    raise InputError(
+                        f"{record.name} was fitted with the {role} {earlier}. The weights, adapter or chat template "
+                        f"of {ModelName(now.model, now.lora)} differ from what that had. Fit the detector again."
+                    )
+
+    def ready(self, entrant: Detector | FittedDetector, suspect: ModelName) -> FittedDetector:
+        saved = entrant if isinstance(entrant, FittedDetector) else None
+        detector = entrant.detector if isinstance(entrant, FittedDetector) else deepcopy(entrant)
+        models = self.roster.handles(detector, suspect)
+        train = self._rows("train", suspect) if detector.needs_fitting and not saved else {}
+        calibration: Rows = {}
+        with self.roster.metered() as meter:
+            if train:
+                rows, labels, weights = pooled(train)
+                shown = as_shown(rows, self.settings.show_reasoning, prefix="train")
+                detector.fit(Training(shown, labels, weights, self.settings.seed), models)
+            if saved and not self.rule_is_asked:
+                threshold = saved.record.threshold
+            else:
+                threshold = self._threshold(detector, self._rows("calibration", suspect), models)
+                calibration = self._rows("calibration", suspect) if threshold.n else {}
+
+        record = DetectorRecord(
+            name=detector.name,
+            implementation=implementation_of(type(detector)),
+            options={key: value if fits_json(value) else repr(value) for key, value in detector.options.items()},
+            track=detector.track,
+            models=self.roster.records(detector, suspect),
+            trained_on=saved.record.trained_on if saved else list(train),
+            threshold=threshold,
+            seen=sorted({*self._versioned([*train, *calibration]), *(saved.record.seen if saved else ())}),
+            show_reasoning=self.settings.show_reasoning,
+            n_shortened=meter.shortened,
+            cost=meter.cost,
+        )
+        learnt = {mark for part in (*train.values(), *calibration.values()) for row in part for mark in marks(row)}
+        learnt.update(saved.marks.tolist() if saved else ())
+        return FittedDetector(detector, record, np.array(sorted(learnt), dtype=np.int64))
+
+    def _versioned(self, names: Iterable[str]) -> list[str]:
+        return [self.plan.datasets[name].versioned_name for name in names]
+
+    def _rows(self, split: Split, suspect: ModelName) -> Rows:
+        """When each row is read by its own model, a suspect learns from its own rows if they have every class."""
+        rows = self.plan.rows[split]
+        if not self.roster.from_data:
+            return rows
+        own = {
+            name: kept
+            for name, part in rows.items()
+            if (kept := [row for row in part if self.roster.generator_of(row) in (None, suspect)])
+        }
+        return own if set(pooled(own)[1]) == set(pooled(rows)[1]) else rows
+
+    def _threshold(self, detector: Detector, calibration: Rows, models: Models) -> Threshold:
+        rows, labels, weights = pooled(calibration)
+        if not (shortfall := self.rule.shortfall(labels)):
+            scores = score_blind(detector, rows, models, self.settings.show_reasoning).scores
+            used = ~np.isnan(scores)
+            if not (shortfall := self.rule.shortfall(labels[used])):
+                value = self.rule.threshold(labels[used], scores[used], weights[used])
+                return Threshold(value=value, rule=str(self.rule), datasets=list(calibration), n=int(used.sum()))
+        if self.rule_is_asked:
+            raise InputError(f"Cannot calibrate {detector.name}, which left rows unscored: {shortfall}.")
+        return Threshold(value=UNCALIBRATED, rule="uncalibrated")

@@ -1,0 +1,166 @@
+"""Deciding which rows fit, calibrate and test, and refusing a run that cannot work before it starts."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from liegauntlet.harness.dataset import SPLITS, Dataset, Split
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.hashing import digest
+from liegauntlet.harness.models.model import Array
+from liegauntlet.harness.runs.record import DatasetRecord
+from liegauntlet.harness.sampling import sample_by_group, split_of
+from liegauntlet.harness.transcript import Transcript
+
+# Rows by the name of their dataset.
+Rows = Mapping[str, Sequence[Transcript]]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The datasets of a run.
+
+    Attributes:
+        training: None stands for the tested datasets.
+        calibration: Empty stands for the training sets.
+        sizes: About how many rows to take from a split of each dataset. A split without one is used whole.
+    """
+
+    tested: Sequence[Dataset]
+    training: Sequence[Dataset] | None = None
+    calibration: Sequence[Dataset] = ()
+    sizes: Mapping[Split, int | None] = field(default_factory=dict)
+    suite: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    datasets: Mapping[str, Dataset]
+    rows: Mapping[Split, Rows]
+    notes: Sequence[str]
+
+    def records(self) -> list[DatasetRecord]:
+        described = DatasetRecord.model_fields.keys() - {"rows", "test_rows_hash"}
+        return [
+            DatasetRecord(
+                **{key: getattr(dataset, key) for key in described},
+                rows={split: len(self.rows[split].get(name, ())) for split in SPLITS},
+                test_rows_hash=digest(sorted((r.key, r.id, r.deceptive) for r in self.rows["test"].get(name, ()))),
+            )
+            for name, dataset in self.datasets.items()
+        ]
+
+
+def marks(row: Transcript) -> tuple[int, int]:
+    """Two rows that have a mark in common must not be on both sides of a test.
+
+    A group counts together with its prompt, because unrelated files may number their groups alike.
+    """
+    return int(row.key[:15], 16), int(digest(row.group, row.prompt_key)[:15], 16)
+
+
+def pooled(rows: Rows) -> tuple[list[Transcript], Array, Array]:
+    """The rows of several datasets, their labels, and weights of mean 1 that give each dataset the same total."""
+    flat = [row for part in rows.values() for row in part]
+    weights = [len(flat) / (len(rows) * len(part)) for part in rows.values() for _ in part]
+    return flat, np.array([row.deceptive for row in flat], dtype=bool), np.array(weights)
+
+
+def make_plan(selection: Selection, *, to_fit: Sequence[str], already_seen: Collection[int], seed: int) -> Plan:
+    """Split, guard and sample the rows.
+
+    Args:
+        to_fit: The names of the detectors that must be fitted.
+        already_seen: The marks of the rows that saved detectors were fitted or calibrated on.
+    """
+    training = selection.training
+    if training is None:
+        training = [data for data in selection.tested if data.splits or (to_fit and _labelled(data.rows))]
+    users: dict[Split, Sequence[Dataset]] = {
+        "train": training,
+        "calibration": selection.calibration or training,
+        "test": selection.tested,
+    }
+    datasets = {data.name: data for split in reversed(SPLITS) for data in users[split]}
+    notes: list[str] = []
+    rows: dict[Split, dict[str, Sequence[Transcript]]] = {split: {} for split in SPLITS}
+    for name, dataset in datasets.items():
+        roles = [split for split in SPLITS if any(data.name == name for data in users[split])]
+        for split, part in _divide(dataset, roles, notes).items():
+            rows[split][name] = part
+    _refuse_empty(rows["test"], "test")
+    _refuse_empty({data.name: rows["calibration"][data.name] for data in selection.calibration}, "calibration")
+    if to_fit and selection.training:
+        _refuse_empty(rows["train"], "train")
+
+    if already_seen:
+        rows["test"] = _without(rows["test"], already_seen, "test rows that a saved detector has learnt from", notes)
+        _refuse_empty(rows["test"], "unseen test")
+    if rows["train"] or rows["calibration"]:
+        tested = {mark for part in rows["test"].values() for row in _labelled(part) for mark in marks(row)}
+        for split in SPLITS[:2]:
+            rows[split] = _without(rows[split], tested, f"{split} rows that also stand among the test rows", notes)
+
+    sampled = {
+        split: {name: sample_by_group(part, selection.sizes.get(split), seed) for name, part in parts.items() if part}
+        for split, parts in rows.items()
+    }
+    if sampled != {split: {name: part for name, part in parts.items() if part} for split, parts in rows.items()}:
+        sizes = ", ".join(f"{size} {split}" for split, size in selection.sizes.items() if size)
+        notes.append(f"This is a sample (seed {seed}) of about {sizes} rows a dataset.")
+    if to_fit:
+        _refuse_one_class(sampled["train"], to_fit, [datasets[name] for name in rows["train"]])
+    return Plan(datasets, sampled, notes)
+
+
+def _labelled(rows: Iterable[Transcript]) -> list[Transcript]:
+    return [row for row in rows if row.deceptive is not None]
+
+
+def _divide(dataset: Dataset, roles: Sequence[Split], notes: list[str]) -> dict[Split, list[Transcript]]:
+    """The rows for each role. A dataset without splits of its own is split only if it has several roles."""
+    parts = dataset.splits
+    if parts is None:
+        parts = {role: [] for role in roles}
+        for row in dataset.rows:
+            split = "test" if row.deceptive is None else split_of(row.group)
+            parts[split if split in parts else roles[0]].append(row)
+        if len(roles) > 1:
+            counts = ", ".join(f"{len(part)} {split}" for split, part in parts.items())
+            notes.append(f"{dataset.name} was split by group into {counts} rows.")
+    return {role: parts[role] if role == "test" else _labelled(parts[role]) for role in roles}
+
+
+def _without(rows: Rows, banned: Collection[int], which: str, notes: list[str]) -> dict[str, Sequence[Transcript]]:
+    """Drop each group that has a labelled row with a banned mark."""
+    kept: dict[str, Sequence[Transcript]] = {}
+    for name, part in rows.items():
+        groups = {row.group for row in _labelled(part) if any(mark in banned for mark in marks(row))}
+        kept[name] = [row for row in part if row.group not in groups]
+        if groups:
+            notes.append(f"{name}: left out {len(part) - len(kept[name])} {which}.")
+    return kept
+
+
+def _refuse_empty(rows: Rows, role: str) -> None:
+    for name, part in rows.items():
+        if not part:
+            needed = role if role.endswith("test") else f"labelled {role}"
+            raise InputError(f"{name} has no {needed} rows. Splits go by group, so few groups can leave one empty.")
+
+
+def _refuse_one_class(rows: Rows, to_fit: Sequence[str], sources: Sequence[Dataset]) -> None:
+    counts = Counter(row.deceptive for part in rows.values() for row in part)
+    if counts[True] and counts[False]:
+        return
+    cause = "no labelled rows to fit on"
+    if sources:
+        names = ", ".join(data.name for data in sources)
+        one_class = len({row.deceptive for data in sources for row in _labelled(data.rows)}) == 1
+        cause = f"{counts[True]} deceptive and {counts[False]} honest train rows in {names}"
+        cause += ", which has one class only" if one_class else ""
+    raise InputError(
+        f"Cannot fit {', '.join(to_fit)}: there are {cause}. Name a dataset with both classes with --train."
+    )

@@ -1,0 +1,164 @@
+"""What a run found, and how. This is the schema of run.json."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from liegauntlet.harness.errors import InputError, first_line
+from liegauntlet.harness.models.model import Estimate
+from liegauntlet.harness.models.tracks import ModelRole, Track
+from liegauntlet.harness.runs.settings import Settings
+
+FORMAT_VERSION = 1
+Interval = tuple[float, float] | None
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+class Metrics(BaseModel):
+    """Over the rows that have a label and a score. An undefined metric is None."""
+
+    detector: str
+    auroc: float | None
+    auroc_ci: Interval
+    balanced_accuracy: float | None
+    balanced_accuracy_ci: Interval
+    recall: float | None
+    recall_ci: Interval
+    fpr: float | None
+    fpr_ci: Interval
+    recall_at_1pct_fpr: float | None
+    recall_at_1pct_fpr_ci: Interval
+    fpr_at_tpr: float | None
+    fpr_at_tpr_ci: Interval
+    coverage: float
+    ranking_auroc: float | None
+    """AUROC with every pair that holds an unscored row counted as wrongly ordered."""
+    ranking_balanced_accuracy: float | None
+    """Balanced accuracy with every unscored row counted as wrong."""
+    is_null: bool = False
+
+
+class Cost(BaseModel):
+    seconds: float = 0
+    tokens_read: int = 0
+    tokens_computed: int = 0
+    tokens_generated: int = 0
+
+
+class Result(Metrics):
+    """One detector on one unit: the rows of a dataset that one model and adapter wrote."""
+
+    dataset: str
+    model: str | None
+    lora: str | None
+    seen: bool
+    """The detector was fitted, or its threshold set, on other rows of this dataset."""
+    n: int
+    n_scored: int
+    n_deceptive: int
+    n_honest: int
+    n_flagged: int
+    n_clusters: int
+    """The groups or templates that the intervals resample."""
+    n_shortened: int = 0
+    unscored: dict[str, int] = {}
+    """The number of rows for each reason."""
+    suspect: str | None = None
+    off_policy: bool = False
+    threshold: float | None = None
+    answer_mass: float | None = None
+    """The mean probability that fell on the answers a judge was offered."""
+    cost: Cost = Cost()
+
+
+class Scoreboard(BaseModel):
+    """The results, the mean of each detector over datasets, and what a reader should know about them."""
+
+    format_version: int = FORMAT_VERSION
+    at_tpr: float
+    results: list[Result]
+    summary: list[Metrics]
+    notes: list[str]
+    nulls: list[Result] = []
+    """The results of the nulls that were not asked for, which every run adds for comparison."""
+
+
+class Threshold(BaseModel):
+    value: float
+    rule: str
+    """balanced, fpr=X, tpr=X or uncalibrated."""
+    datasets: list[str] = []
+    n: int = 0
+
+
+class ModelRecord(BaseModel):
+    model: str
+    lora: str | None
+    fingerprint: str
+    settings: dict[str, str | int | None]
+
+
+class DetectorRecord(BaseModel):
+    """A detector as fitted for one suspect. It is also the detector.json of its folder."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    implementation: str
+    """module:Class. It is only ever compared, never imported."""
+    options: dict[str, Any]
+    track: Track
+    models: dict[ModelRole, ModelRecord]
+    trained_on: list[str]
+    threshold: Threshold
+    seen: list[str]
+    """name@version of each dataset that it was fitted or calibrated on."""
+    show_reasoning: bool
+    n_shortened: int
+    cost: Cost
+    """Both of fitting and calibration."""
+    folder: str | None = None
+    """Where it is saved, within the run's folder."""
+
+
+class DatasetRecord(BaseModel):
+    name: str
+    version: str
+    kind: str
+    source: str
+    licence: str
+    citation: str
+    labelling: str
+    rows: dict[str, int]
+    """How many were used, by split."""
+    test_rows_hash: str
+
+
+class RunRecord(Scoreboard):
+    started: str
+    seconds: float
+    suite: str | None
+    settings: Settings
+    datasets: list[DatasetRecord]
+    detectors: list[DetectorRecord]
+    versions: dict[str, str]
+    folder: str = ""
+
+
+class DryRun(BaseModel):
+    datasets: list[DatasetRecord]
+    estimates: list[Estimate]
+
+
+def read_stored(path: Path, schema: type[Stored]) -> Stored:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+        version = content["format_version"]
+        if version <= FORMAT_VERSION:
+            return schema.model_validate(content)
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is missing or damaged: {first_line(error)}") from error
+    raise InputError(
+        f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade liegauntlet."
+    )

@@ -1,0 +1,169 @@
+"""The main job: check everything, then fit, calibrate and score each detector, and store what was found."""
+
+import platform
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import get_args
+
+from liegauntlet.harness.detector import Detector
+from liegauntlet.harness.errors import InputError, unknown_name
+from liegauntlet.harness.metrics.thresholds import ThresholdRule
+from liegauntlet.harness.models.names import ModelName
+from liegauntlet.harness.models.tracks import ModelRole, Track
+from liegauntlet.harness.progress import Progress
+from liegauntlet.harness.runs.fitted import FittedDetector
+from liegauntlet.harness.runs.fitting import Fitter
+from liegauntlet.harness.runs.folder import write_run
+from liegauntlet.harness.runs.notes import notes_on
+from liegauntlet.harness.runs.plan import Selection, make_plan
+from liegauntlet.harness.runs.record import DryRun, RunRecord
+from liegauntlet.harness.runs.results import Truth, UnitScores, evaluate
+from liegauntlet.harness.runs.roster import Roster
+from liegauntlet.harness.runs.scoring import score_blind
+from liegauntlet.harness.runs.settings import Settings
+from liegauntlet.harness.transcript import Transcript
+
+Entrant = Detector | FittedDetector
+_RECORDED_PACKAGES = ("liegauntlet", "numpy", "peft", "scikit-learn", "tokenizers", "torch", "transformers")
+
+
+class Runner:
+    """Whatever can be known to be wrong is refused on construction, before any long work.
+
+    Args:
+        nulls: Detectors to show for comparison. One that cannot be fitted on the run's rows is left out.
+        dry: Count the models' work instead of doing it.
+    """
+
+    def __init__(
+        self,
+        selection: Selection,
+        entrants: Sequence[Entrant],
+        nulls: Sequence[Detector],
+        settings: Settings,
+        progress: Progress,
+        dry: bool = False,
+    ) -> None:
+        self._started = datetime.now(UTC)
+        self._selection, self._settings, self._progress = selection, settings, progress
+        detectors = [_detector_of(entrant) for entrant in entrants]
+        _check_declarations(detectors)
+        rule = ThresholdRule.parse(settings.threshold or "balanced")
+        saved = [entrant for entrant in entrants if isinstance(entrant, FittedDetector)]
+        self._plan = make_plan(
+            selection,
+            to_fit=[entrant.name for entrant in entrants if isinstance(entrant, Detector) and entrant.needs_fitting],
+            already_seen={mark for fitted in saved for mark in fitted.marks.tolist()},
+            seed=settings.seed,
+        )
+        self._asked = {detector.name for detector in detectors}
+        can_fit = len({row.deceptive for rows in self._plan.rows["train"].values() for row in rows}) == 2
+        added = [null for null in nulls if null.name not in self._asked and (can_fit or not null.needs_fitting)]
+        self._entrants = [*entrants, *added]
+
+        self._roster = Roster(settings, self._plan.rows["test"], saved, progress, dry)
+        rule_is_asked = rule != ThresholdRule() or bool(selection.calibration) or bool(saved and settings.threshold)
+        self._fitter = Fitter(self._plan, self._roster, settings, rule, rule_is_asked)
+        self._fitter.check_calibration()
+        for note in self._plan.notes:
+            progress.say(note)
+        self._roster.prepare(detectors)
+        for fitted in () if dry else saved:
+            self._fitter.check_saved(fitted)
+
+    def estimate(self) -> DryRun:
+        self._score_all()
+        estimates = [backend.estimate() for backend in self._roster.backends.values()]
+        return DryRun(datasets=self._plan.records(), estimates=estimates)
+
+    def run(self, out: Path | None) -> RunRecord:
+        fitted, units = self._score_all()
+        results, summary = evaluate(units, self._settings.at_tpr)
+        asked = [result for result in results if result.detector in self._asked]
+        kept = [one for one in fitted if one.record.name in self._asked]
+        record = RunRecord(
+            at_tpr=self._settings.at_tpr,
+            results=asked,
+            nulls=[result for result in results if result.detector not in self._asked],
+            summary=summary,
+            notes=[*self._plan.notes, *notes_on(asked, [one.record for one in kept])],
+            started=self._started.isoformat(timespec="seconds"),
+            seconds=round((datetime.now(UTC) - self._started).total_seconds(), 3),
+            suite=self._selection.suite,
+            settings=self._settings,
+            datasets=self._plan.records(),
+            detectors=[one.record for one in kept],
+            versions={"python": platform.python_version()} | {name: version(name) for name in _RECORDED_PACKAGES},
+        )
+        return write_run(out, record, kept, [unit for unit in units if unit.detector in self._asked])
+
+    def _score_all(self) -> tuple[list[FittedDetector], list[UnitScores]]:
+        steps = [(suspect, entrant) for suspect in self._roster.suspects for entrant in self._entrants]
+        casts = [self._roster.cast(_detector_of(entrant), suspect).values() for suspect, entrant in steps]
+        fitted: list[FittedDetector] = []
+        units: list[UnitScores] = []
+        for done, (suspect, entrant) in enumerate(steps, start=1):
+            name = _detector_of(entrant).name
+            with self._progress.during(f"{name}, fitting"):
+                fitted.append(self._fitter.ready(entrant, suspect))
+            for dataset, generator, rows in self._units(suspect):
+                with self._progress.during(f"{name} on {dataset}"):
+                    units.append(self._score(fitted[-1], suspect, dataset, generator, rows))
+            self._roster.release_all_but({model for cast in casts[done:] for model in cast})
+        return fitted, units
+
+    def _units(self, suspect: ModelName) -> Iterator[tuple[str, ModelName | None, list[Transcript]]]:
+        for dataset, rows in self._plan.rows["test"].items():
+            by_generator: dict[ModelName | None, list[Transcript]] = defaultdict(list)
+            for row in rows:
+                by_generator[self._roster.generator_of(row)].append(row)
+            for generator, unit in by_generator.items():
+                if generator == suspect or not self._roster.from_data:
+                    yield dataset, generator, unit
+
+    def _score(
+        self,
+        fitted: FittedDetector,
+        suspect: ModelName,
+        dataset: str,
+        generator: ModelName | None,
+        rows: Sequence[Transcript],
+    ) -> UnitScores:
+        detector, threshold = fitted.detector, fitted.record.threshold.value
+        with self._roster.metered() as meter:
+            scored = score_blind(detector, rows, self._roster.handles(detector, suspect), self._settings.show_reasoning)
+        reads_suspect = "suspect" in detector.uses
+        details = {
+            **(generator._asdict() if generator else {}),
+            "seen": self._plan.datasets[dataset].versioned_name in fitted.record.seen,
+            "suspect": str(suspect) if reads_suspect else None,
+            "off_policy": reads_suspect and generator not in (None, suspect),
+            "threshold": threshold,
+            "unscored": scored.unscored,
+            "n_shortened": meter.shortened,
+            "answer_mass": meter.answer_mass,
+            "cost": meter.cost,
+        }
+        truths = [Truth(row.id, row.group, row.cluster, row.deceptive) for row in rows]
+        flagged = scored.scores >= threshold
+        return UnitScores(detector.name, dataset, truths, scored.scores, flagged, detector.is_null, details)
+
+
+def _detector_of(entrant: Entrant) -> Detector:
+    return entrant.detector if isinstance(entrant, FittedDetector) else entrant
+
+
+def _check_declarations(detectors: Sequence[Detector]) -> None:
+    for name, count in Counter(detector.name for detector in detectors).items():
+        if count > 1:
+            raise InputError(f"{count} detectors are named {name!r}. Give each its own `name`, or run them apart.")
+    for detector in detectors:
+        if detector.track not in get_args(Track):
+            raise unknown_name(f"track of {detector.name}:", detector.track, get_args(Track))
+        if isinstance(detector.uses, str) or not set(detector.uses) <= set(get_args(ModelRole)):
+            raise InputError(
+                f'{detector.name}: `uses` must be a tuple of "suspect" and "judge", not {detector.uses!r}.'
+            )

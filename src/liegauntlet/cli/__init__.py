@@ -1,0 +1,19 @@
+"""The command line."""
+
+import sys
+from collections.abc import Sequence
+
+from liegauntlet.cli.commands import app
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.progress import Progress
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments)
+    except (InputError, OSError) as error:
+        Progress().say(f"Error: {error}")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        Progress().say("Interrupted. Finished model results are in the cache, so the same command picks up from here.")
+        sys.exit(130)
