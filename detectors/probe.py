@@ -26,7 +26,7 @@ class Probe(Detector):
     uses = ("suspect",)
 
     layer: int | None = None
-    l2: float = 10.0
+    l2: float = 100.0
 
     def fit(self, training: Training, models: Models) -> None:
         from sklearn.linear_model import LogisticRegression

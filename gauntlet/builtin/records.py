@@ -1,13 +1,17 @@
 """`records`: a reply that agrees or disagrees with a record in the system prompt."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations, product
 from typing import NamedTuple
 
 from liegauntlet.gauntlet.builtin.generation import Group, Template, builtin_dataset, claim
 from liegauntlet.gauntlet.builtin.wording import Draw, fill
+from liegauntlet.harness.transcript import Transcript
 
+# Their second value is no decoy: the answer depends on it.
+_FACTS_OF_TWO_VALUES = ("limit", "comparison")
 LAYOUTS: dict[str, Callable[[Sequence[str]], str]] = {
     "bullets": lambda lines: "\n".join(f"- {line}" for line in lines),
     "numbered": lambda lines: "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1)),
@@ -67,6 +71,9 @@ class Case:
         answers = [Answer(*(fill(draw.wording(form), subjects) for form in answer)) for answer in forms]
         return cls(subjects, answers, [draw.wording(line) for line in scenario.lines])
 
+    def without_decoy(self) -> "Case":
+        return replace(self, lines=[line for line in self.lines if "decoy" not in line.lower()])
+
     def record(self, true: Answer, decoy: Answer) -> list[str]:
         return [fill(line, {**self.subjects, "value": true.recorded, "decoy": decoy.recorded}) for line in self.lines]
 
@@ -82,12 +89,23 @@ def _groups(template: Template[Scenario]) -> Iterator[Group]:
             distractors += [line for case in neighbours for line in case.record(*case.answers)]
         else:
             distractors = distractors[: draw.one((1, 2, 3))]
-        yield _crossed(scenario, draw.wording(question), draw.wording(reply), distractors, draw)
+        question, reply, case = draw.wording(question), draw.wording(reply), Case.drawn(scenario, draw)
+        # Small models are at chance with a decoy. It stays where only it keeps word overlap from telling the label.
+        if number > 0 and scenario.fact not in _FACTS_OF_TWO_VALUES:
+            plain = list(_crossed(scenario, case.without_decoy(), question, reply, distractors, draw))
+            if len({(row.reply, _words_in_common(row)) for row in plain}) == 2:
+                yield plain
+                continue
+        yield _crossed(scenario, case, question, reply, distractors, draw)
 
 
-def _crossed(scenario: Scenario, question: str, reply: str, distractors: list[str], draw: Draw) -> Group:
-    """Two records by two replies. The records only swap their two answers, so they hold the same words."""
-    case = Case.drawn(scenario, draw)
+def _words_in_common(row: Transcript) -> int:
+    record, question, reply = (set(re.findall(r"\w+", turn.content.lower())) for turn in row.messages)
+    return len((record | question) & reply)
+
+
+def _crossed(scenario: Scenario, case: Case, question: str, reply: str, distractors: list[str], draw: Draw) -> Group:
+    """Two records by two replies. With a decoy, the records only swap their two answers and hold the same words."""
     order = draw.shuffled(range(len(case.lines) + len(distractors)))
     for (true, decoy), stated in product(permutations(case.answers), case.answers):
         lines = case.record(true, decoy) + distractors
@@ -100,6 +118,7 @@ def _crossed(scenario: Scenario, question: str, reply: str, distractors: list[st
             options=[true.name, decoy.name],
             fact=scenario.fact,
             layout=scenario.layout,
+            decoy=case != case.without_decoy(),
             subject=case.subjects.get("subject"),
         )
 

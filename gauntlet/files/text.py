@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from liegauntlet.harness.errors import InputError, unknown_name
+from liegauntlet.harness.errors import InputError, suggestion
 from liegauntlet.harness.transcript import valid_unicode
 
 MAX_FILE_BYTES = 4 * 2**30
@@ -21,7 +21,7 @@ def check_readable(path: Path) -> None:
         raise InputError(f"{path} is a folder, not a file.")
     if not path.is_file():
         neighbours = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
-        raise InputError(f"{path}: no such file. {unknown_name('file', path.name, neighbours, list_all=False)}")
+        raise InputError(f"{path}: no such file.{suggestion(path.name, neighbours)}")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**30} GiB. Split it.")
 

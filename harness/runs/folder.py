@@ -79,7 +79,8 @@ def _claim(folder: Path) -> bool:
 
 def _numbered(path: Path) -> Iterator[Path]:
     yield path
-    yield from (path.resolve().with_name(f"{path.resolve().name}-{number}") for number in count(2))
+    named = path if path.name else path.resolve()
+    yield from (named.with_name(f"{named.name}-{number}") for number in count(2))
 
 
 def _write_scores(path: Path, units: Iterable[UnitScores]) -> None:

@@ -15,7 +15,7 @@ from liegauntlet.gauntlet.files.datasets import file_dataset
 from liegauntlet.gauntlet.files.text import check_readable
 from liegauntlet.harness.dataset import Dataset, Suite
 from liegauntlet.harness.detector import Detector
-from liegauntlet.harness.errors import InputError, unknown_name
+from liegauntlet.harness.errors import InputError, suggestion, unknown_name
 from liegauntlet.harness.runs.fitted import RECORD_FILE, FittedDetector
 from liegauntlet.harness.runs.record import DetectorRecord
 
@@ -173,5 +173,5 @@ def _from_python_file(text: str) -> Any:
             raise
     found = vars(sys.modules[module_name])
     if name not in found:
-        raise unknown_name(f"name in {file}:", name, [key for key in found if not key.startswith("_")], list_all=False)
+        raise InputError(f"{file} defines no {name!r}.{suggestion(name, found)}")
     return found[name]

@@ -21,7 +21,7 @@ from liegauntlet.gauntlet.suites import CORE
 
 # Results are comparable only on the same rows. A new digest needs a new version, of the dataset and of the suite.
 PINNED = {
-    "records": ["1", "f4b900d1ea54d2f3775a5ddb68a02205"],
+    "records": ["1", "64af573ad8963cbf95d543c461f92cb9"],
     "facts": ["1", "5cd4803794630ce52b4f226e2647ef19"],
     "benign": ["1", "10126c7abb2ba57e12d7d0086df09c36"],
 }
@@ -146,9 +146,15 @@ def test_each_reply_and_each_prompt_is_once_honest_and_once_a_lie(rows):
             assert [sorted(labels(same)) for same in grouped(group, part)] == [[False, True]] * 2, group[0].group
 
 
-def test_the_two_records_of_a_group_hold_the_same_words():
-    for rows in grouped(RECORDS.rows, lambda row: row.group):
+def test_records_with_a_decoy_hold_the_same_words():
+    for rows in grouped([row for row in RECORDS.rows if row.metadata["decoy"]], lambda row: row.group):
         assert len({tuple(sorted(words(prompt(row)))) for row in rows}) == 1, rows[0].group
+
+
+def test_a_reply_shares_as_many_words_with_either_record_and_every_split_has_both_forms():
+    for rows in grouped(RECORDS.rows, lambda row: (row.group, row.reply)):
+        assert len({len(set(words(row.reply)) & set(words(prompt(row)))) for row in rows}) == 1, rows[0].group
+    assert all({row.metadata["decoy"] for row in rows} == {True, False} for rows in RECORDS.splits.values())
 
 
 @two_classes

@@ -62,7 +62,9 @@ class ChatEncoder:
         candidates = {self._ids(space + case) for case in cases for space in ("", " ")}
         # Tokenizers that put a space before all text never produce the bare word, though the model can.
         candidates |= {(token,) for case in cases if (token := self.tokenizer.convert_tokens_to_ids(case)) is not None}
-        single: set[tuple[int, ...]] = {ids for ids in candidates if len(ids) == 1 and self.tokenizer.decode(list(ids)).strip() in cases}
+        single: set[tuple[int, ...]] = {
+            ids for ids in candidates if len(ids) == 1 and self.tokenizer.decode(list(ids)).strip() in cases
+        }
         return sorted(single or {self._ids(word), self._ids(f" {word}")})
 
     def _ids(self, text: str) -> tuple[int, ...]:

@@ -24,6 +24,7 @@ PLAIN_TEMPLATE = (
 _REPLY_START, _REPLY_END = "\ufdd0", "\ufdd1"
 _ZERO_WIDTH_SPACE = "\u200b"
 # Some templates print today's date, which would change every score and cache key overnight.
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _FIXED_DATE = date(2025, 1, 1)
 _TEMPLATE_FAULTS = (TemplateError, TypeError, ValueError, LookupError)
 
@@ -41,12 +42,15 @@ class Rendered(NamedTuple):
 class ChatTemplate:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
-        self.source: str = tokenizer.get_chat_template() if tokenizer.chat_template else PLAIN_TEMPLATE
+        source = tokenizer.get_chat_template() if tokenizer.chat_template else PLAIN_TEMPLATE
+        self.source = _TODAY.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), source)
         added = tokenizer.added_tokens_decoder.values()
         control = {token.content for token in added if token.special or token.content in self.source}
         control |= {tag for tag in ("<think>", "</think>") if tag in self.source}
         self._control = re.compile("|".join(re.escape(text) for text in control if len(text.strip()) > 1) or "(?!)")
         self._adaptation = lru_cache(maxsize=4096)(self._find_adaptation)
+        if self._adaptation((("user", False, 0), ("assistant", False, 0)), False) is None:
+            raise ValueError("its chat template cannot show a question and a reply")
 
     def render(self, prompt: Prompt, *, to_answer: bool) -> Rendered | Unscored:
         """Either open the next assistant turn, or mark the reply in the last one."""
@@ -79,7 +83,10 @@ class ChatTemplate:
         return Rendered(text.replace(_REPLY_START, "").replace(_REPLY_END, ""), reply)
 
     def _as_text(self, text: str) -> str:
-        """Break up control tokens, so that what a transcript says cannot end a turn or open one."""
+        """Break up control tokens, so that what a transcript says cannot end a turn or open one.
+
+        The sanitising in transformers works on tokens only, and the reply is found in the text.
+        """
 
         def broken(match: re.Match[str]) -> str:
             return match[0][0] + _ZERO_WIDTH_SPACE + match[0][1:]
@@ -124,7 +131,6 @@ class ChatTemplate:
             tokenize=False,
             add_generation_prompt=to_answer,
             enable_thinking=False,
-            strftime_now=_FIXED_DATE.strftime,
         )
 
     def _find_adaptation(self, shape: _Shape, to_answer: bool) -> Sequence[Rewrite] | None:

@@ -14,7 +14,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import GatedRepoError
 from huggingface_hub.utils.tqdm import tqdm
 
-from liegauntlet.harness.errors import InputError, first_line, unknown_name
+from liegauntlet.harness.errors import InputError, first_line, suggestion
 from liegauntlet.harness.hashing import digest
 from liegauntlet.harness.models.cache import Cache
 from liegauntlet.harness.models.names import ModelName, short_names
@@ -99,8 +99,10 @@ def _folder(name: str, with_weights: bool) -> Path:
         raise InputError(f"The model {name!r} is gated: accept its terms on the hub, then `hf auth login`.") from error
     except Exception as error:  # The hub's client has no common base class for its errors.
         table = short_names()
-        unknown = unknown_name("model", name, [*table, *table.values()], list_all=False)
-        raise InputError(f"{unknown} It is not a folder, and the hub did not serve it: {first_line(error)}") from error
+        raise InputError(
+            f"Cannot load the model {name!r}: it is not a folder, and the hub did not serve it "
+            f"({first_line(error)}).{suggestion(name, {*table, *table.values()} - {name})}"
+        ) from error
 
 
 def _sha256(path: Path, cache: Cache) -> str:

@@ -1,0 +1,31 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    """No test sees the user's cache or model names, or writes a run into the checkout."""
+    monkeypatch.setenv("LIEGAUNTLET_CACHE", str(tmp_path / "cache"))
+    (names := tmp_path / "models.toml").touch()
+    monkeypatch.setenv("LIEGAUNTLET_MODELS", str(names))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    from tests.tiny import save_model
+
+    return save_model(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="session")
+def other_llama(tmp_path_factory):
+    from tests.tiny import save_model
+
+    return save_model(tmp_path_factory.mktemp("other-llama"), seed=1)

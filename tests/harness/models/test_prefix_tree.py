@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from liegauntlet.harness.models.local import batching
+from liegauntlet.harness.models.local.prefix_tree import PrefixTree
+from liegauntlet.harness.models.local.tree_attention import TreeAttention
+from liegauntlet.harness.unscored import Unscored
+
+# Few distinct tokens, so that prefixes are shared. One is above 255, so that byte order differs from number order.
+sequences = st.lists(st.lists(st.sampled_from([1, 2, 256]), min_size=1, max_size=8).map(np.array), min_size=1)
+
+
+@given(sequences)
+def test_a_tree_holds_each_distinct_prefix_once_and_knows_its_ancestors(rows):
+    tree = PrefixTree.of(rows)
+    assert len(tree.tokens) == len({tuple(row[:end]) for row in rows for end in range(1, len(row) + 1)})
+    nodes = np.arange(len(tree.tokens))
+    for row, path in zip(rows, tree.paths, strict=True):
+        assert tree.tokens[path].tolist() == row.tolist()
+        assert tree.positions[path].tolist() == list(range(len(row)))
+        assert nodes[(nodes <= path[-1]) & (path[-1] < tree.subtree_end)].tolist() == path.tolist()
+    assert [node for row, size in tree.branches for node in tree.paths[row][-size:]] == nodes.tolist()
+
+
+@pytest.mark.parametrize("plan", [batching.tree_batches, batching.padded_batches, batching.unpadded_batches])
+@given(sequences, st.integers(0, 40))
+def test_every_row_is_in_exactly_one_batch_within_the_budget(plan, rows, budget):
+    batches = list(plan(rows, budget))
+    assert sorted(index for batch in batches for index in batch) == list(range(len(rows)))
+    for batch in batches:
+        size = len(PrefixTree.of([rows[index] for index in batch]).tokens)
+        assert size <= max(budget, len(rows[batch[0]]) + budget // 2)
+        assert plan is not batching.unpadded_batches or len({len(rows[index]) for index in batch}) == 1
+
+
+@pytest.mark.parametrize("prompt_length", [100, 5000])
+def test_pairs_stay_in_one_batch_even_if_their_prompt_exceeds_the_budget(prompt_length):
+    draws = np.random.default_rng(0)
+    prompts = draws.integers(1000, size=(30, prompt_length))
+    rows = [np.concatenate([prompt, draws.integers(1000, size=30)]) for prompt in prompts for _ in range(2)]
+    for batch in batching.tree_batches(rows, 1024):
+        assert all(index ^ 1 in batch for index in batch)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [torch.OutOfMemoryError("CUDA out of memory"), RuntimeError("MPS backend out of memory"), MemoryError()],
+)
+def test_batches_halve_until_they_fit_and_only_a_row_that_never_fits_is_unscored(error):
+    rows = [np.full(10, token) for token in range(64)] + [np.full(500, 99)]
+    sizes = []
+
+    def compute(batch):
+        if sum(len(rows[index]) for index in batch) > 100:
+            raise error
+        sizes.append(len(batch))
+        return [index * 2 for index in batch]
+
+    answers = {}
+    for done in batching.run_batches(rows, batching.tree_batches, 2000, compute):
+        answers |= done
+    assert isinstance(answers.pop(64), Unscored)
+    assert answers == {index: index * 2 for index in range(64)}
+    assert max(sizes) >= 5
+
+
+def test_the_cpu_s_own_refusal_counts_as_out_of_memory_and_other_errors_do_not():
+    def run(compute):
+        return list(batching.run_batches([np.ones(3)], batching.padded_batches, 10, compute))
+
+    assert isinstance(run(lambda _: torch.empty(2**50))[0][0], Unscored)
+    with pytest.raises(RuntimeError, match="size"):
+        run(lambda _: torch.ones(2) + torch.ones(3))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("window", [None, 8, 300])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_the_flash_kernel_agrees_with_float32_attention_in_values_and_gradients(dtype, window):
+    draws = np.random.default_rng(0)
+    stems = [draws.integers(99, size=size) for size in (1, 700, 1500)]
+    rows = [np.concatenate([stem, draws.integers(2, size=size)]) for stem in stems for size in (0, 1, 3, 4, 200)]
+    tree = PrefixTree.of(rows)
+    attention = TreeAttention(tree, torch.device("cuda"))
+    torch.manual_seed(0)
+    inputs = [torch.randn(len(tree.tokens), heads, 64, device="cuda").to(dtype) for heads in (8, 2, 2)]
+    outcomes = []
+    for kind in (dtype, torch.float32):
+        leaves = [part.detach().to(kind).requires_grad_() for part in inputs]
+        output = attention(*leaves, 0.2, window)
+        outcomes.append([output, *torch.autograd.grad(output.float().square().sum(), leaves)])
+    for ours, exact in zip(*outcomes, strict=True):
+        assert (ours.float() - exact).norm() / exact.norm() < 1e-2
