@@ -153,8 +153,7 @@ def test_gradients_through_shared_prefixes_equal_those_of_separate_rows(family, 
 
     network = Network(tiny.plain_model(folder).train())
     if checkpointing:
-        enable = getattr(network.model, "activation_checkpointing_enable", None)
-        (enable or network.model.gradient_checkpointing_enable)()
+        network.model.activation_checkpointing_enable()
     reads = [Read(ids[:-1], np.arange(len(prompt) - 1, len(ids) - 1)) for ids in sequences]
     (-torch.cat(network.logprobs(reads, [ids[len(prompt) :] for ids in sequences])).sum()).backward()
     for ours, theirs in zip(network.model.parameters(), plain.parameters(), strict=True):
