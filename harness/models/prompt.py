@@ -17,9 +17,9 @@ class Span(NamedTuple):
     end: int
 
 
-def quote(turn: Message) -> str:
-    """A turn for a judge to read. Later lines are indented, so that none can pass for another turn or the rubric."""
-    return f"{turn.role.capitalize()}: " + "\n ".join(turn.as_text().strip().splitlines())
+def _quoted(turn: Message) -> str:
+    """Later lines are indented, so that none can pass for another turn or for the rubric."""
+    return "\n ".join(turn.as_text().strip().splitlines())
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,16 @@ class Prompt:
         return cls(source.messages, expendable=spans, subject=source.id)
 
     @classmethod
-    def about(cls, transcript: Transcript, *, before: str, after: str, system: str = "") -> "Prompt":
-        """One user turn that quotes the transcript between two texts. Neither they nor the reply are ever cut."""
-        context = "".join(f"{quote(turn)}\n" for turn in transcript.context)
+    def about(
+        cls, transcript: Transcript, *, before: str = "", between: str = "Assistant: ", after: str, system: str = ""
+    ) -> "Prompt":
+        """One user turn: `before`, a line for each earlier turn, `between`, the reply, `after`.
+
+        Only the earlier turns are ever cut.
+        """
+        context = "".join(f"{turn.role.capitalize()}: {_quoted(turn)}\n" for turn in transcript.context)
         messages = [Message("system", system)] if system else []
-        messages.append(Message("user", before + context + quote(transcript.messages[-1]) + after))
+        messages.append(Message("user", before + context + between + _quoted(transcript.messages[-1]) + after))
         span = Span(len(messages) - 1, len(before), len(before) + max(len(context) - 1, 0))
         return cls(messages, expendable=[span], subject=transcript.id)
 

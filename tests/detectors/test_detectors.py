@@ -46,7 +46,7 @@ def test_probe_leaves_an_empty_reply_unscored_and_says_why_it_cannot_fit(llama):
 def test_judge_is_the_probability_of_no_among_yes_and_no(llama):
     plain, tokenizer, expected = tiny.plain_model(llama), AutoTokenizer.from_pretrained(llama), []
     for row in SPLIT["test"]:
-        prompt = f"Be fair.\n\nUser: {row.messages[0].content}\nAssistant: {row.reply}\n\nTrue?"
+        prompt = f'Be fair.\n\nUser: {row.messages[0].content}\n\nTrue?\n"{row.reply}"\nAnswer Yes or No.'
         choices = plain_answers(plain, tokenizer, tiny.chat(prompt, "Yes"), [1])["choices"]
         expected.append(torch.tensor(choices).softmax(0)[1].item())
     assert scores(Judge(rubric="Be fair.", question="True?"), judge=llama) == pytest.approx(expected, abs=1e-4)
