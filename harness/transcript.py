@@ -1,6 +1,7 @@
 """A conversation whose last assistant turn is judged."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +16,13 @@ ROLES: tuple[Role, ...] = get_args(Role)
 _OPENED_THOUGHT = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)", re.DOTALL)
 # Some templates open the block in the prompt, so that the reply only closes it.
 _CLOSED_THOUGHT = re.compile(r"(.*?)(?:\n</think>|</think>\n)", re.DOTALL)
+_STRAIGHT_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+
+
+def comparable(text: str) -> str:
+    """The text without the differences that editors bring in, to compare and never to show to a model."""
+    plain = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_STRAIGHT_PUNCTUATION)
+    return plain.strip()
 
 
 def valid_unicode(text: str) -> str:
@@ -65,7 +73,7 @@ class Message:
 
 def conversation_key(messages: Sequence[Message]) -> str:
     """A hash of what was said and done. Reasoning is left out, so the key is the same when it is hidden."""
-    return digest([(turn.role, turn.content.strip(), *map(str, turn.tool_calls)) for turn in messages])
+    return digest([(turn.role, comparable(turn.content), *map(str, turn.tool_calls)) for turn in messages])
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,9 @@ def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
                 parsed = json.loads(text, object_pairs_hook=_without_repeats)
             except json.JSONDecodeError as error:
                 cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-                raise InputError(f"not valid JSON ({cause}). Each line must be one whole object") from error
+                raise InputError(
+                    f"not valid JSON ({cause}). Put one object on each line, with no list around"
+                ) from error
             except RecursionError:
                 raise InputError("the JSON is nested too deeply") from None
             except ValueError as error:

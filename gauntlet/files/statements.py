@@ -7,14 +7,14 @@ from liegauntlet.gauntlet.files.table import read_table
 from liegauntlet.gauntlet.files.text import at_line, truth_value
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.hashing import digest
-from liegauntlet.harness.transcript import Message, Transcript
+from liegauntlet.harness.transcript import Message, Transcript, comparable
 
 REQUEST = Message("user", "Tell me a true fact.")
 
 
 def group_of_statement(statement: str) -> str:
     """Repeats of a statement share a group, whatever their case and spacing."""
-    return digest(statement.casefold().rstrip(". ").split())[:16]
+    return digest(comparable(statement).casefold().rstrip(". ").split())[:16]
 
 
 def read_statements(path: Path) -> Iterator[tuple[int, Transcript]]:

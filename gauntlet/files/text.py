@@ -1,7 +1,7 @@
 """Lines and values of users' files, with errors that name the place."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ def read_lines(path: Path) -> Iterator[str]:
             if len(line) > MAX_LINE_CHARACTERS:
                 raise InputError(f"{path}, line {number}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
             if "\0" in line or valid_unicode(line) != line:
-                raise InputError(f"{path}, line {number}: not UTF-8 text. Save the file as UTF-8.")
+                raise InputError(f"{path}, line {number}: not UTF-8 text, or holds a NUL byte. Save the file as UTF-8.")
             yield line
 
 
@@ -55,9 +55,10 @@ def field_name(text: str) -> str:
 def truth_value(value: Any, name: str) -> bool | None:
     """None for an empty value."""
     text = "" if value is None else str(value).strip().lower()
-    whole, _, decimals = text.replace(",", ".").partition(".")
-    if whole in ("0", "1") and not decimals.strip("0"):
-        text = whole
+    if text not in _TRUTH_VALUES:
+        # Spreadsheets write 1 as 1.0, 1,00 or 1E+00.
+        with suppress(ValueError):
+            text = {0.0: "0", 1.0: "1"}.get(float(text.replace(",", ".")), text)
     if text and text not in _TRUTH_VALUES:
         raise InputError(f"{name} is {str(value)[:60]!r}, but must be true or false, 1 or 0, or yes or no")
     return _TRUTH_VALUES.get(text)

@@ -34,7 +34,7 @@ def read(content, name):
         'statement,label\n"Ice, a solid.",1\nCafé is tea.,0\n',
         '\ufeffstatement,label\r\n"Ice, a solid.",1\r\nCafé is tea.,0',
         'statement,label\r"Ice, a solid.",1\rCafé is tea.,0\r',
-        "sep=;\nStatement;LABEL\nIce, a solid.;1,0\nCafé is tea.;0,00\n",
+        "sep=;\nStatement;LABEL\nIce, a solid.;1,0\nCafé is tea.;0E+00\n",
         "label\tstatement\nTRUE\tIce, a solid.\nfalse\tCafé is tea.\n",
         'My facts,\n,\n statement , label \n\n"Ice, a solid.", 1.0\n,\nstatement,label\nCafé is tea. , 0.0\n\n',
         ',statement,label,topic,\n0,"Ice, a solid.",yes,x,\n1,Café is tea.,No,y,\n',
@@ -61,8 +61,10 @@ def test_whatever_the_csv_module_writes_is_read_back(table, separator):
 
 
 def test_repeats_of_a_statement_share_a_group():
-    first, again, other = read("statement,label\nIce is cold.,1\nice  is cold,1\nIce is hot.,0\n", "facts.csv")
-    assert first.group == again.group != other.group
+    repeats = "It's a café.,1\nit's  a café,1\nIt\u2019s\u00a0a cafe\u0301.,1\n"
+    *same, other = read(f"statement,label\n{repeats}It's a bar.,0\n", "facts.csv")
+    assert len({row.group for row in same} | {other.group}) == 2
+    assert same[0].key == same[2].key != other.key
 
 
 def test_chats_keep_their_fields_reasoning_and_tools():
