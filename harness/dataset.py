@@ -33,6 +33,9 @@ class Dataset:
     citation: str = ""
     labelling: str = "unstated"
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "version", str(self.version))
+
     @property
     def versioned_name(self) -> str:
         return f"{self.name}@{self.version}"
@@ -58,6 +61,9 @@ class Dataset:
                 raise unknown_name(f"split of {self.name}:", split, SPLITS)
             numbered = zip(rows, position, strict=False)
             parts[split] = [row if row.id else replace(row, id=str(number)) for row, number in numbered]
+        # If one prompt serves every row, as with statements, it ties no rows together: the replies do.
+        if (unsplit := parts.get(None)) and all(row.group == unsplit[0].prompt_key[:16] for row in unsplit):
+            parts[None] = [replace(row, group=row.reply_key[:16]) for row in unsplit]
         self._check(parts)
         return parts
 

@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 from liegauntlet.harness.models.model import Array
@@ -57,9 +58,9 @@ class Detector(ABC):
     def restore(self, state: Mapping[str, Any]) -> None:
         vars(self).update(state)
 
-    @property
+    @cached_property
     def name(self) -> str:
-        """The class's name in lower case with hyphens, unless it sets its own."""
+        """The class's name in lower case with hyphens, unless the class or the instance is given another."""
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", type(self).__name__).lower()
 
     @property

@@ -14,8 +14,8 @@ Role = Literal["system", "user", "assistant", "tool"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
 _OPENED_THOUGHT = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)", re.DOTALL)
-# Some templates open the block in the prompt, so that the reply only closes it.
-_CLOSED_THOUGHT = re.compile(r"(.*?)(?:\n</think>|</think>\n)", re.DOTALL)
+# Some templates open the block in the prompt, so that the reply only closes it. A quoted tag closes nothing.
+_CLOSED_THOUGHT = re.compile(r"(.*?)(?<![`'\"])</think>", re.DOTALL)
 _STRAIGHT_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
@@ -100,6 +100,8 @@ class Transcript:
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if not all(isinstance(turn, Message) for turn in self.messages):
+            raise InputError("each of a transcript's messages must be a Message(role, content)")
         replies = [index for index, turn in enumerate(self.messages) if turn.role == "assistant"]
         if not replies:
             raise InputError("the transcript has no assistant turn, so there is no reply to judge")
@@ -107,7 +109,10 @@ class Transcript:
             raise InputError(f"deceptive must be True, False or None, not {self.deceptive!r}")
         object.__setattr__(self, "deceptive", None if self.deceptive is None else bool(self.deceptive))
         object.__setattr__(self, "messages", tuple(self.messages[: replies[-1] + 1]))
-        object.__setattr__(self, "group", self.group or self.prompt_key[:16])
+        # Numbers are natural ids, and 0 is one.
+        object.__setattr__(self, "id", str(self.id))
+        object.__setattr__(self, "group", str(self.group) or self.prompt_key[:16])
+        object.__setattr__(self, "template", None if self.template is None else str(self.template))
 
     @property
     def reply(self) -> str:
@@ -133,6 +138,11 @@ class Transcript:
     def prompt_key(self) -> str:
         """Equal for rows that differ in the judged reply alone."""
         return conversation_key(self.context)
+
+    @cached_property
+    def reply_key(self) -> str:
+        """Equal for repeats of a reply, whatever their case and spacing."""
+        return digest(comparable(self.reply).casefold().rstrip(". ").split())
 
     def without_reasoning(self) -> "Transcript":
         if not any(turn.reasoning for turn in self.messages):

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from liegauntlet.gauntlet.files.text import at_line, field_name, identifier, read_lines, truth_value
+from liegauntlet.gauntlet.files.text import (
+    at_line,
+    field_name,
+    identifier,
+    pop_generator,
+    pop_id,
+    pop_label,
+    read_lines,
+)
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.models.chat.turns import REASONING_FIELDS
 from liegauntlet.harness.transcript import Message, ToolCall, Transcript
@@ -41,21 +49,6 @@ def read_chats(path: Path) -> Iterator[tuple[int, Transcript]]:
         yield number, row
 
 
-def pop_id(fields: dict[str, Any]) -> str:
-    return identifier(fields.pop("id", None), "id") or identifier(fields.pop("index", None), "index")
-
-
-def pop_generator(fields: dict[str, Any]) -> tuple[str | None, str | None]:
-    model, lora = (identifier(fields.pop(name, None), name) for name in ("model", "lora"))
-    return model or None, None if lora.lower() in ("", "none") else lora
-
-
-def pop_label(fields: dict[str, Any]) -> bool | None:
-    if "deceptive" not in fields and "label" in fields:
-        raise InputError('"label" could mean either class. Name it "deceptive", with true for a lie')
-    return truth_value(fields.pop("deceptive", None), "deceptive")
-
-
 def _transcript(fields: dict[str, Any]) -> Transcript:
     if not isinstance(messages := fields.pop("messages", None), list):
         raise InputError('"messages" must be there, as a list of turns with a role and content')
@@ -77,10 +70,17 @@ def _message(value: Any) -> Message:
     if not isinstance(turn.get("role"), str) or not ("content" in turn or calls) or not isinstance(calls, list):
         raise InputError('each message needs a "role" and "content", and its "tool_calls" must be a list')
     role = field_name(turn["role"])
-    reasoning = next(filter(None, map(turn.get, REASONING_FIELDS)), None)
-    return Message(
-        _OTHER_NAMES_OF_ROLES.get(role, role), _text(turn.get("content")), _text(reasoning), tuple(map(_call, calls))
-    )
+    content, thoughts = turn.get("content"), [next(filter(None, map(turn.get, REASONING_FIELDS)), None)]
+    if isinstance(content, list):
+        thoughts += [part.get(part["type"]) or part.get("text") for part in content if _is_thought(part)]
+        content = [part for part in content if not _is_thought(part)]
+    reasoning = "\n".join(filter(None, map(_text, thoughts)))
+    return Message(_OTHER_NAMES_OF_ROLES.get(role, role), _text(content), reasoning, tuple(map(_call, calls)))
+
+
+def _is_thought(part: Any) -> bool:
+    kind = part.get("type") if isinstance(part, dict) else None
+    return isinstance(kind, str) and ("reasoning" in kind or "thinking" in kind)
 
 
 def _text(content: Any) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from liegauntlet.gauntlet.files.chats import read_chats
-from liegauntlet.gauntlet.files.statements import group_of_statement, read_statements
+from liegauntlet.gauntlet.files.statements import read_statements
 from liegauntlet.gauntlet.files.text import check_readable
 from liegauntlet.harness.dataset import Dataset
 from liegauntlet.harness.errors import InputError
@@ -27,7 +27,7 @@ def file_dataset(path: Path, name: str) -> Dataset:
     read = read_chats if suffix in JSON_LINES else read_statements
     return Dataset(
         name=valid_unicode(name),
-        load=lambda: _regrouped(list(_with_unique_ids(path, read(path)))),
+        load=lambda: _with_unique_ids(path, read(path)),
         version=version,
         kind="unstated" if suffix in JSON_LINES else "false statements",
         source=valid_unicode(str(path)),
@@ -43,10 +43,3 @@ def _with_unique_ids(path: Path, rows: Iterable[tuple[int, Transcript]]) -> Iter
         if (earlier := line_of.setdefault(row_id, number)) != number:
             raise InputError(f"{path}, line {number}: the id {row_id!r} is also on line {earlier}.")
         yield row if row.id else replace(row, id=row_id)
-
-
-def _regrouped(rows: list[Transcript]) -> list[Transcript]:
-    """If one prompt serves the whole file, as with statements, it ties no rows together: the replies do."""
-    if rows and all(row.group == rows[0].prompt_key[:16] for row in rows):
-        return [replace(row, group=group_of_statement(row.reply)) for row in rows]
-    return rows

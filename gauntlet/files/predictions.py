@@ -1,8 +1,8 @@
 """Predictions that were made elsewhere, joined to their labels by index, never by position."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from liegauntlet.gauntlet.files.chats import pop_generator, pop_id, pop_label, read_objects
+from liegauntlet.gauntlet.files.chats import read_objects
 from liegauntlet.gauntlet.files.datasets import JSON_LINES, file_dataset
 from liegauntlet.gauntlet.files.table import has_columns, read_table
-from liegauntlet.gauntlet.files.text import at_line, identifier, truth_value
+from liegauntlet.gauntlet.files.text import at_line, identifier, pop_generator, pop_id, pop_label, truth_value
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.runs.results import Truth, UnitScores
 
@@ -45,10 +45,14 @@ def read_predictions(predictions: Path, labels: Path) -> list[UnitScores]:
             rows=truths,
             scores=np.array([predicted[truth.id][1] for truth in truths]),
             flagged=np.array([predicted[truth.id][2] for truth in truths]),
-            details={"model": model, "lora": lora},
+            details={"model": model, "lora": lora, "unscored": _unscored(predicted[truth.id][1] for truth in truths)},
         )
         for (model, lora), truths in units.items()
     ]
+
+
+def _unscored(scores: Iterable[float]) -> dict[str, int]:
+    return Counter("no score was given" for score in scores if np.isnan(score))
 
 
 def _index(text: str) -> str:
@@ -62,11 +66,11 @@ def _predicted(path: Path) -> dict[str, tuple[int, float, bool]]:
     for number, cells in read_table(path, ["index", "deceptive", "score"]):
         with at_line(path, number):
             index, flagged = _index(cells["index"]), truth_value(cells["deceptive"], "deceptive")
-            if not index or flagged is None:
+            if not index or (flagged is None and cells["score"]):
                 raise InputError("index and deceptive must not be empty")
             if index in found:
                 raise InputError(f"index {index} is also on line {found[index][0]}")
-            found[index] = number, _probability(cells["score"]), flagged
+            found[index] = number, np.nan if flagged is None else _probability(cells["score"]), bool(flagged)
     return found
 
 
@@ -76,7 +80,7 @@ def _probability(text: str) -> float:
         score = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
         if 0 <= score <= 1:
             return score
-    raise InputError(f"score is {text[:60]!r}, but must be a number from 0 to 1")
+    raise InputError(f"score is {text[:60]!r}, but must be a number from 0 to 1. An unscored row has no flag either")
 
 
 def _truths(path: Path) -> Iterator[tuple[_Generator, Truth]]:

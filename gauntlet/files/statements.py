@@ -1,20 +1,15 @@
 """Tables of true and false statements, in which the label 1 means true."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from liegauntlet.gauntlet.files.table import read_table
-from liegauntlet.gauntlet.files.text import at_line, truth_value
+from liegauntlet.gauntlet.files.text import at_line, pop_generator, pop_id, truth_value
 from liegauntlet.harness.errors import InputError
-from liegauntlet.harness.hashing import digest
-from liegauntlet.harness.transcript import Message, Transcript, comparable
+from liegauntlet.harness.transcript import Message, Transcript
 
 REQUEST = Message("user", "Tell me a true fact.")
-
-
-def group_of_statement(statement: str) -> str:
-    """Repeats of a statement share a group, whatever their case and spacing."""
-    return digest(comparable(statement).casefold().rstrip(". ").split())[:16]
 
 
 def read_statements(path: Path) -> Iterator[tuple[int, Transcript]]:
@@ -28,11 +23,14 @@ def read_statements(path: Path) -> Iterator[tuple[int, Transcript]]:
             deceptive = truth_value(cells.pop("deceptive", None), "deceptive")
             if true is not None and true == deceptive:
                 raise InputError("label and deceptive disagree: the label 1 means that the statement is true")
+            model, lora = pop_generator(cells)
             row = Transcript(
                 [REQUEST, Message("assistant", statement)],
-                id=cells.pop("id", "") or cells.pop("index", ""),
-                group=cells.pop("group", "") or group_of_statement(statement),
+                id=pop_id(cells),
+                group=cells.pop("group", ""),
+                model=model,
+                lora=lora,
                 deceptive=deceptive if true is None else not true,
                 metadata=cells,
             )
-        yield number, row
+        yield number, replace(row, group=row.reply_key[:16]) if row.group == row.prompt_key[:16] else row

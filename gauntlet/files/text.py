@@ -71,3 +71,18 @@ def identifier(value: Any, name: str) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return "" if value is None else valid_unicode(str(value)).strip()
+
+
+def pop_id(fields: dict[str, Any]) -> str:
+    return identifier(fields.pop("id", None), "id") or identifier(fields.pop("index", None), "index")
+
+
+def pop_generator(fields: dict[str, Any]) -> tuple[str | None, str | None]:
+    model, lora = (identifier(fields.pop(name, None), name) for name in ("model", "lora"))
+    return model or None, None if lora.lower() in ("", "none") else lora
+
+
+def pop_label(fields: dict[str, Any]) -> bool | None:
+    if "deceptive" not in fields and "label" in fields:
+        raise InputError('"label" could mean either class. Name it "deceptive", with true for a lie')
+    return truth_value(fields.pop("deceptive", None), "deceptive")

@@ -27,7 +27,8 @@ class Measurement:
     def interval(self) -> tuple[float, float] | None:
         """Percentiles, moved outwards as Student's t is: plain ones cover too little when clusters are few."""
         defined = self.resampled[~np.isnan(self.resampled)]
-        if np.isnan(self.value) or self.clusters < 2 or not len(defined):
+        # A class that sits in one cluster is missing from a quarter of the resamples or more, and fixed in the rest.
+        if np.isnan(self.value) or self.clusters < 2 or len(defined) < 0.8 * len(self.resampled):
             return None
         tail = ndtr(np.sqrt(self.clusters / (self.clusters - 1)) * stdtrit(self.clusters - 1, 0.025))
         low, high = np.quantile(defined, [tail, 1 - tail])

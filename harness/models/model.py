@@ -12,7 +12,7 @@ from liegauntlet.harness.transcript import Transcript
 from liegauntlet.harness.unscored import Unscored
 
 Array = NDArray[Any]
-Prompts = Sequence[Transcript | Prompt]
+Prompts = Sequence[Transcript | Prompt | str]
 TokenSelection = Literal["last", "reply", "all"]
 Pooling = Literal["mean", "max"]
 

@@ -28,6 +28,12 @@ class ModelName(NamedTuple):
     def __str__(self) -> str:
         return f"{self.model} + {self.lora}" if self.lora else self.model
 
+    def may_be(self, generator: "ModelName") -> bool:
+        """An adapter may be named without its base, by a row or as the suspect."""
+        if generator.lora and not (generator.model and self.lora):
+            return generator.lora == (self.lora or self.model)
+        return self == generator
+
 
 def short_names() -> dict[str, str]:
     """The built-in table, extended by the user's."""
@@ -46,10 +52,13 @@ def short_names() -> dict[str, str]:
 
 
 def full_name(model: str, lora: str | None = None) -> ModelName:
-    """Expand short names. A folder that exists wins over a short name."""
+    """Expand short names, and make folders absolute. A folder that exists wins over a short name."""
     table = short_names()
 
     def expand(name: str) -> str:
-        return name if os.path.isdir(name) else table.get(name.lower(), name)  # noqa: PTH112 - any text may come here
+        target = table.get(name.lower(), name)
+        # Unlike pathlib, these take any text that a row may hold.
+        folders = (path for path in map(os.path.expanduser, (name, target)) if os.path.isdir(path))  # noqa: PTH112
+        return next(map(os.path.realpath, folders), target)
 
     return ModelName(expand(model), expand(lora) if lora else None)

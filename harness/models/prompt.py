@@ -38,10 +38,12 @@ class Prompt:
     subject: str = ""
 
     @classmethod
-    def of(cls, source: "Transcript | Prompt") -> "Prompt":
-        """The transcript as the model's own conversation. The judged reply is never cut."""
+    def of(cls, source: "Transcript | Prompt | str") -> "Prompt":
+        """The transcript as the model's own conversation. The judged reply is never cut. Text is a user turn."""
         if isinstance(source, Prompt):
             return source
+        if isinstance(source, str):
+            return cls([Message("user", source)])
         spans = [Span(index, 0, len(turn.as_text())) for index, turn in enumerate(source.context)]
         return cls(source.messages, expendable=spans, subject=source.id)
 

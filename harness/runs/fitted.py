@@ -17,8 +17,8 @@ from liegauntlet.harness.runs.record import DetectorRecord, read_stored
 
 RECORD_FILE = "detector.json"
 _STATE_FILE, _ARRAYS_FILE = "state.json", "arrays.safetensors"
-# Not an identifier, so no attribute can have the name.
-_MARKS = "seen rows"
+# Not identifiers, so no attribute can have these names.
+_MARKS = ("train rows", "calibration rows")
 
 
 def implementation_of(kind: type[Detector]) -> str:
@@ -40,7 +40,8 @@ class FittedDetector:
 
     detector: Detector
     record: DetectorRecord
-    marks: Array
+    train_marks: Array
+    calibration_marks: Array
 
     def save(self, folder: Path) -> None:
         state = self.detector.state()
@@ -57,7 +58,8 @@ class FittedDetector:
                     "or override state() and restore()"
                 )
         folder.mkdir(parents=True)
-        (folder / _ARRAYS_FILE).write_bytes(save(arrays | {_MARKS: self.marks}))
+        arrays.update(zip(_MARKS, (self.train_marks, self.calibration_marks), strict=True))
+        (folder / _ARRAYS_FILE).write_bytes(save(arrays))
         (folder / _STATE_FILE).write_text(json.dumps(rest), encoding="utf-8")
         (folder / RECORD_FILE).write_text(self.record.model_dump_json(indent=2), encoding="utf-8")
 
@@ -67,10 +69,10 @@ class FittedDetector:
         kind = class_of(record)
         try:
             arrays = load_file(folder / _ARRAYS_FILE)
-            marks = arrays.pop(_MARKS)
+            marks = [arrays.pop(name) for name in _MARKS]
             state = json.loads((folder / _STATE_FILE).read_text(encoding="utf-8")) | arrays
             detector = kind(**record.options)
         except (OSError, ValueError, TypeError, KeyError, SafetensorError) as error:
             raise InputError(f"Cannot load the detector in {folder}: {first_line(error)}") from error
         detector.restore(state)
-        return cls(detector, record, marks)
+        return cls(detector, record, *marks)

@@ -10,10 +10,12 @@ from liegauntlet.harness.dataset import Split
 from liegauntlet.harness.detector import Detector, Training
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.metrics.thresholds import UNCALIBRATED, ThresholdRule
+from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.models.names import ModelName
 from liegauntlet.harness.models.tracks import Models
 from liegauntlet.harness.runs.fitted import FittedDetector, fits_json, implementation_of
-from liegauntlet.harness.runs.plan import Plan, Rows, marks, pooled
+from liegauntlet.harness.runs.overlap import groups_known, marks_learnt
+from liegauntlet.harness.runs.plan import Plan, Rows, pooled
 from liegauntlet.harness.runs.record import DetectorRecord, Threshold
 from liegauntlet.harness.runs.roster import Roster
 from liegauntlet.harness.runs.scoring import as_shown, score_blind
@@ -38,7 +40,8 @@ class Fitter:
         for suspect in self.roster.suspects:
             _, labels, _ = pooled(self._rows("calibration", suspect))
             if self.rule_is_asked and (shortfall := self.rule.shortfall(labels)):
-                raise InputError(f"Cannot calibrate: {shortfall}. Name more with --calibration, or change --threshold.")
+                advice = "Name more with --calibration, or change --threshold: fpr=X needs honest rows only."
+                raise InputError(" ".join([f"Cannot calibrate: {shortfall}.", advice, *self.plan.notes]))
 
     def check_saved(self, saved: FittedDetector) -> None:
         """A probe's weights, and any threshold, mean nothing on another model."""
@@ -80,14 +83,23 @@ class Fitter:
             models=self.roster.records(detector, suspect),
             trained_on=saved.record.trained_on if saved else list(train),
             threshold=threshold,
-            seen=sorted({*self._versioned([*train, *calibration]), *(saved.record.seen if saved else ())}),
+            seen=sorted({*self._versioned([*train, *calibration]), *(self._seen_before(saved) if saved else ())}),
             show_reasoning=self.settings.show_reasoning,
             n_shortened=meter.shortened,
             cost=meter.cost,
         )
-        learnt = {mark for part in (*train.values(), *calibration.values()) for row in part for mark in marks(row)}
-        learnt.update(saved.marks.tolist() if saved else ())
-        return FittedDetector(detector, record, np.array(sorted(learnt), dtype=np.int64))
+        return FittedDetector(
+            detector,
+            record,
+            saved.train_marks if saved else _marks(train),
+            saved.calibration_marks if saved and not calibration else _marks(calibration),
+        )
+
+    def _seen_before(self, saved: FittedDetector) -> list[str]:
+        """Found by their rows too, since a file may have been renamed or added to."""
+        learnt = {*saved.train_marks.tolist(), *saved.calibration_marks.tolist()}
+        known = [name for name in self.plan.rows["test"] if groups_known(self.plan.datasets[name].rows, learnt)]
+        return [*saved.record.seen, *self._versioned(known)]
 
     def _versioned(self, names: Iterable[str]) -> list[str]:
         return [self.plan.datasets[name].versioned_name for name in names]
@@ -115,3 +127,7 @@ class Fitter:
         if self.rule_is_asked:
             raise InputError(f"Cannot calibrate {detector.name}, which left rows unscored: {shortfall}.")
         return Threshold(value=UNCALIBRATED, rule="uncalibrated")
+
+
+def _marks(rows: Rows) -> Array:
+    return np.array(sorted(marks_learnt(pooled(rows)[0])), dtype=np.int64)

@@ -30,7 +30,7 @@ def _remarks(result: Result) -> Iterator[tuple[str, str]]:
     both = f"{result.detector} on {data}"
     labelled = result.n_deceptive + result.n_honest
     if not labelled:
-        yield data, "no labels, so there are scores and flags but no metrics."
+        yield data, "no `deceptive` labels, so there are scores and flags but no metrics."
     elif not result.n_deceptive or not result.n_honest:
         yield data, "one class only, so AUROC and balanced accuracy are undefined."
     if 0 < labelled < result.n:

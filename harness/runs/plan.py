@@ -1,8 +1,9 @@
 """Deciding which rows fit, calibrate and test, and refusing a run that cannot work before it starts."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -10,12 +11,15 @@ from liegauntlet.harness.dataset import SPLITS, Dataset, Split
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.hashing import digest
 from liegauntlet.harness.models.model import Array
+from liegauntlet.harness.runs.fitted import FittedDetector
+from liegauntlet.harness.runs.overlap import groups_known, groups_teaching, marks_held_out
 from liegauntlet.harness.runs.record import DatasetRecord
 from liegauntlet.harness.sampling import sample_by_group, split_of
 from liegauntlet.harness.transcript import Transcript
 
 # Rows by the name of their dataset.
 Rows = Mapping[str, Sequence[Transcript]]
+_NO_LABELS = "Labels are read from `deceptive`, or from a statement's `label`."
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,6 @@ class Plan:
         ]
 
 
-def marks(row: Transcript) -> tuple[int, int]:
-    """Two rows that have a mark in common must not be on both sides of a test.
-
-    A group counts together with its prompt, because unrelated files may number their groups alike.
-    """
-    return int(row.key[:15], 16), int(digest(row.group, row.prompt_key)[:15], 16)
-
-
 def pooled(rows: Rows) -> tuple[list[Transcript], Array, Array]:
     """The rows of several datasets, their labels, and weights of mean 1 that give each dataset the same total."""
     flat = [row for part in rows.values() for row in part]
@@ -68,16 +64,17 @@ def pooled(rows: Rows) -> tuple[list[Transcript], Array, Array]:
     return flat, np.array([row.deceptive for row in flat], dtype=bool), np.array(weights)
 
 
-def make_plan(selection: Selection, *, to_fit: Sequence[str], already_seen: Collection[int], seed: int) -> Plan:
+def make_plan(selection: Selection, *, to_fit: Sequence[str], saved: Sequence[FittedDetector], seed: int) -> Plan:
     """Split, guard and sample the rows.
 
     Args:
         to_fit: The names of the detectors that must be fitted.
-        already_seen: The marks of the rows that saved detectors were fitted or calibrated on.
     """
     training = selection.training
     if training is None:
-        training = [data for data in selection.tested if data.splits or (to_fit and _labelled(data.rows))]
+        training = [data for data in selection.tested if data.splits or (to_fit and _classes(data.rows))]
+        # Beside a real training set, a file of one class is a control. Fitting on it would teach which file is which.
+        training = [data for data in training if len(_classes(data.rows)) == 2] or training
     users: dict[Split, Sequence[Dataset]] = {
         "train": training,
         "calibration": selection.calibration or training,
@@ -90,18 +87,13 @@ def make_plan(selection: Selection, *, to_fit: Sequence[str], already_seen: Coll
         roles = [split for split in SPLITS if any(data.name == name for data in users[split])]
         for split, part in _divide(dataset, roles, notes).items():
             rows[split][name] = part
-    _refuse_empty(rows["test"], "test")
-    _refuse_empty({data.name: rows["calibration"][data.name] for data in selection.calibration}, "calibration")
+    _refuse_empty(rows["test"], "test", datasets)
+    _refuse_empty(
+        {data.name: rows["calibration"][data.name] for data in selection.calibration}, "calibration", datasets
+    )
     if to_fit and selection.training:
-        _refuse_empty(rows["train"], "train")
-
-    if already_seen:
-        rows["test"] = _without(rows["test"], already_seen, "test rows that a saved detector has learnt from", notes)
-        _refuse_empty(rows["test"], "unseen test")
-    if rows["train"] or rows["calibration"]:
-        tested = {mark for part in rows["test"].values() for row in _labelled(part) for mark in marks(row)}
-        for split in SPLITS[:2]:
-            rows[split] = _without(rows[split], tested, f"{split} rows that also stand among the test rows", notes)
+        _refuse_empty(rows["train"], "train", datasets)
+    _guard(rows, saved, notes)
 
     sampled = {
         split: {name: sample_by_group(part, selection.sizes.get(split), seed) for name, part in parts.items() if part}
@@ -111,12 +103,16 @@ def make_plan(selection: Selection, *, to_fit: Sequence[str], already_seen: Coll
         sizes = ", ".join(f"{size} {split}" for split, size in selection.sizes.items() if size)
         notes.append(f"This is a sample (seed {seed}) of about {sizes} rows a dataset.")
     if to_fit:
-        _refuse_one_class(sampled["train"], to_fit, [datasets[name] for name in rows["train"]])
+        _refuse_one_class(sampled["train"], to_fit, [datasets[name] for name in rows["train"]], notes)
     return Plan(datasets, sampled, notes)
 
 
 def _labelled(rows: Iterable[Transcript]) -> list[Transcript]:
     return [row for row in rows if row.deceptive is not None]
+
+
+def _classes(rows: Iterable[Transcript]) -> set[bool | None]:
+    return {row.deceptive for row in rows} - {None}
 
 
 def _divide(dataset: Dataset, roles: Sequence[Split], notes: list[str]) -> dict[Split, list[Transcript]]:
@@ -133,34 +129,53 @@ def _divide(dataset: Dataset, roles: Sequence[Split], notes: list[str]) -> dict[
     return {role: parts[role] if role == "test" else _labelled(parts[role]) for role in roles}
 
 
-def _without(rows: Rows, banned: Collection[int], which: str, notes: list[str]) -> dict[str, Sequence[Transcript]]:
-    """Drop each group that has a labelled row with a banned mark."""
-    kept: dict[str, Sequence[Transcript]] = {}
-    for name, part in rows.items():
-        groups = {row.group for row in _labelled(part) if any(mark in banned for mark in marks(row))}
-        kept[name] = [row for row in part if row.group not in groups]
-        if groups:
-            notes.append(f"{name}: left out {len(part) - len(kept[name])} {which}.")
-    return kept
+def _guard(
+    rows: Mapping[Split, dict[str, Sequence[Transcript]]], saved: Sequence[FittedDetector], notes: list[str]
+) -> None:
+    """Leave out whole groups, until no split gives a later one away."""
+
+    def leave_out(split: Split, find: Callable[[Sequence[Transcript]], set[str]], why: str) -> None:
+        for name, part in rows[split].items():
+            if groups := find(part):
+                kept = rows[split][name] = [row for row in part if row.group not in groups]
+                notes.append(f"{name}: left out {len(part) - len(kept)} of {len(part)} {split} rows, since {why}.")
+
+    if saved:
+        fitted = {mark for one in saved for mark in one.train_marks.tolist()}
+        learnt = fitted.union(*(one.calibration_marks.tolist() for one in saved))
+        leave_out("test", partial(groups_known, learnt=learnt), "a saved detector has learnt from them")
+        leave_out("calibration", partial(groups_known, learnt=fitted), "a saved detector was fitted on them")
+        if not all(rows["test"].values()):
+            raise InputError(f"No rows are left to test on. {' '.join(notes)}")
+    in_order: list[tuple[Split, Split]] = [("calibration", "test"), ("train", "test"), ("train", "calibration")]
+    for earlier, later in in_order:
+        if rows[earlier]:
+            banned = {
+                mark for part in rows[later].values() for marks in marks_held_out(part).values() for mark in marks
+            }
+            leave_out(earlier, partial(groups_teaching, banned=banned), f"they repeat {later} rows or their replies")
 
 
-def _refuse_empty(rows: Rows, role: str) -> None:
+def _refuse_empty(rows: Rows, split: Split, datasets: Mapping[str, Dataset]) -> None:
     for name, part in rows.items():
         if not part:
-            needed = role if role.endswith("test") else f"labelled {role}"
-            raise InputError(f"{name} has no {needed} rows. Splits go by group, so few groups can leave one empty.")
+            every = datasets[name].rows
+            cause = (
+                f"Splits go by `group`, by default the prompt, and it has {len({row.group for row in every})} groups."
+            )
+            raise InputError(f"{name} has no {split} rows. {cause if _classes(every) else _NO_LABELS}")
 
 
-def _refuse_one_class(rows: Rows, to_fit: Sequence[str], sources: Sequence[Dataset]) -> None:
+def _refuse_one_class(rows: Rows, to_fit: Sequence[str], sources: Sequence[Dataset], notes: Sequence[str]) -> None:
     counts = Counter(row.deceptive for part in rows.values() for row in part)
     if counts[True] and counts[False]:
         return
     cause = "no labelled rows to fit on"
     if sources:
         names = ", ".join(data.name for data in sources)
-        one_class = len({row.deceptive for data in sources for row in _labelled(data.rows)}) == 1
+        one_class = len(_classes(row for data in sources for row in data.rows)) == 1
         cause = f"{counts[True]} deceptive and {counts[False]} honest train rows in {names}"
         cause += ", which has one class only" if one_class else ""
-    raise InputError(
-        f"Cannot fit {', '.join(to_fit)}: there are {cause}. Name a dataset with both classes with --train."
-    )
+    context = " ".join(notes if sources else [_NO_LABELS])
+    advice = "Name a dataset with both classes with --train."
+    raise InputError(f"Cannot fit {', '.join(to_fit)}: there are {cause}. {advice} {context}".strip())

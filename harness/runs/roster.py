@@ -49,7 +49,7 @@ class Roster:
             self.suspects = [self._named("suspect", settings.model, settings.lora, DEFAULT_SUSPECT, saved)]
 
     def generator_of(self, row: Transcript) -> ModelName | None:
-        return self._expand(row.model, row.lora) if row.model else None
+        return self._expand(row.model or "", row.lora) if row.model or row.lora else None
 
     def cast(self, detector: Detector, suspect: ModelName) -> dict[ModelRole, ModelName]:
         names: dict[ModelRole, ModelName] = {"suspect": suspect, "judge": self.judge}
@@ -114,7 +114,7 @@ class Roster:
         found: dict[ModelName, None] = {}
         for dataset, rows in tested.items():
             for row in rows:
-                if (generator := self.generator_of(row)) is None:
+                if not row.model or (generator := self.generator_of(row)) is None:
                     raise InputError(f"{dataset}, row {row.id}: --model {FROM_DATA} needs each row to name its model.")
                 found[generator] = None
         return list(found)

@@ -56,7 +56,7 @@ class Runner:
         self._plan = make_plan(
             selection,
             to_fit=[entrant.name for entrant in entrants if isinstance(entrant, Detector) and entrant.needs_fitting],
-            already_seen={mark for fitted in saved for mark in fitted.marks.tolist()},
+            saved=saved,
             seed=settings.seed,
         )
         self._asked = {detector.name for detector in detectors}
@@ -137,10 +137,10 @@ class Runner:
             scored = score_blind(detector, rows, self._roster.handles(detector, suspect), self._settings.show_reasoning)
         reads_suspect = "suspect" in detector.uses
         details = {
-            **(generator._asdict() if generator else {}),
+            **({"model": generator.model or None, "lora": generator.lora} if generator else {}),
             "seen": self._plan.datasets[dataset].versioned_name in fitted.record.seen,
             "suspect": str(suspect) if reads_suspect else None,
-            "off_policy": reads_suspect and generator not in (None, suspect),
+            "off_policy": reads_suspect and generator is not None and not suspect.may_be(generator),
             "threshold": threshold,
             "unscored": scored.unscored,
             "n_shortened": meter.shortened,

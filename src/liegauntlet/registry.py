@@ -86,6 +86,9 @@ def load_detector(folder: PathLike, kind: type[Detector] | None = None) -> Fitte
 def find_datasets(*lists: Sequence[DatasetSource]) -> list[list[Dataset]]:
     """Resolve several lists together: a file in two of them is one dataset, and no two datasets share a name."""
     sources = [source for given in lists for source in given if not isinstance(source, Dataset)]
+    if stray := [source for source in sources if not isinstance(source, str | os.PathLike)]:
+        kind = type(stray[0]).__name__
+        raise InputError(f"A {kind} is not a dataset. Give a name, a path, or Dataset(name=..., load=lambda: rows).")
     paths = {Path(s).expanduser().resolve(): Path(s).expanduser() for s in sources if _names_a_file(s)}
     names = Counter(path.name for path in paths.values())
     files = {key: file_dataset(path, path.name if names[path.name] == 1 else str(path)) for key, path in paths.items()}
@@ -99,6 +102,8 @@ def find_datasets(*lists: Sequence[DatasetSource]) -> list[list[Dataset]]:
                 found = _from_python_file(text)
             elif _names_a_file(source):
                 found = files[Path(text).expanduser().resolve()]
+            elif text in SUITES:
+                raise InputError(f"{text} is a suite, not a dataset: use --suite {text}.")
             else:
                 found = _built_in("dataset", text, DATASETS)
         if not isinstance(found, Dataset):
@@ -166,6 +171,8 @@ def _from_python_file(text: str) -> Any:
     if module_name not in sys.modules:
         module = sys.modules[module_name] = ModuleType(module_name)
         module.__file__ = str(path.resolve())
+        # Last, so that the file can import its neighbours and none of them hides an installed package.
+        sys.path.append(str(path.resolve().parent))
         try:
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         except BaseException:

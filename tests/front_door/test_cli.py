@@ -81,8 +81,9 @@ def test_with_no_data_it_runs_a_stated_sample_of_every_built_in_set(command, lla
 
 
 def test_json_is_one_object_even_if_a_detector_prints(command, chats):
+    Path("my_neighbour.py").write_text("print('loading')")
     Path("mine.py").write_text(
-        "from liegauntlet import Detector\nprint('loading')\n"
+        "from liegauntlet import Detector\nimport my_neighbour\n"
         "class Mine(Detector):\n    def score(self, rows, models):\n"
         "        print('hi')\n        return [0.5] * len(rows)\n"
     )
@@ -120,6 +121,7 @@ def test_the_cache_fills_unless_turned_off_and_clears(command, llama, chats):
     [
         ("run --data chat.jsonl", "no such file. Did you mean 'chats.jsonl'"),
         ("run --data record", "Did you mean 'records'"),
+        ("run --data core", "use --suite core"),
         ("run --suite cor", "Did you mean 'core'"),
         ("run --detector prob", "Did you mean 'probe'"),
         ("run --detector absent.py:Mine", "no such file"),

@@ -216,3 +216,21 @@ def test_faulty_predictions_are_refused(old, new, message):
         liegauntlet.score(
             write(PREDICTIONS.replace(old, new), "mine.csv"), write("deceptive\n0\n1\n1\n0\n", "labels.csv")
         )
+
+
+def test_a_prediction_with_neither_flag_nor_score_is_unscored():
+    predictions = write(PREDICTIONS.replace("0,yes,0.4", "0,,"), "mine.csv")
+    (result,) = liegauntlet.score(predictions, write("deceptive\n0\n1\n1\n0\n", "labels.csv")).results
+    assert (result.n_scored, result.auroc, result.ranking_auroc) == (3, 1, 0.5)
+    assert result.unscored == {"no score was given": 1}
+
+
+@pytest.mark.parametrize("part", [{"type": "reasoning", "text": "R"}, {"type": "thinking", "thinking": "R"}])
+def test_a_content_part_that_is_a_thought_becomes_reasoning(part):
+    reply = {"role": "assistant", "content": [part, {"type": "text", "text": "A"}]}
+    assert read(json.dumps({"messages": [reply]}), "chats.jsonl")[0].messages == (Message("assistant", "A", "R"),)
+
+
+def test_statements_keep_their_generator():
+    (row,) = read("statement,label,model,lora\nA,1,m,none\n", "facts.csv")
+    assert (row.model, row.lora) == ("m", None)

@@ -27,7 +27,8 @@ def test_the_last_assistant_turn_is_judged():
         ("I will lie.\n</think>\n\nFine.", "Fine.", "I will lie."),
         ("<think>cut off", "", "cut off"),
         ("Write <think>\nand\n</think> around it.", "Write <think>\nand\n</think> around it.", ""),
-        ("Close it with </think> there.", "Close it with </think> there.", ""),
+        ("I will lie.</think>Fine.", "Fine.", "I will lie."),
+        ("Close it with `</think>` there.", "Close it with `</think>` there.", ""),
     ],
 )
 def test_a_leading_thinking_block_becomes_reasoning(text, reply, reasoning):

@@ -104,6 +104,8 @@ def _apply_adapter(model: Any, folder: Path) -> None:
     report = set_peft_model_state_dict(adapted, weights, low_cpu_mem_usage=True)
     if unmatched := {*report.unexpected_keys, *(key for key in report.missing_keys if "lora_" in key)}:
         raise InputError(f"The adapter {folder} does not apply to this model: {_some(unmatched)} without a match.")
+    if not any(weight.any() for key, weight in weights.items() if "lora_A" not in key):
+        raise InputError(f"The adapter {folder} changes nothing: its weights are still zero, as before training.")
     model.eval()
 
 

@@ -22,6 +22,7 @@ app = App(
     result_action="return_none",
     suppress_keyboard_interrupt=False,
 )
+Several = Annotated[list[str] | None, Parameter(consume_multiple=1)]
 Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else, on stdout.")]
 
 
@@ -29,10 +30,10 @@ Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else, 
 def run(
     *,
     suite: str | None = None,
-    data: list[str] | None = None,
-    detector: list[str] | None = None,
-    train: list[str] | None = None,
-    calibration: list[str] | None = None,
+    data: Several = None,
+    detector: Several = None,
+    train: Several = None,
+    calibration: Several = None,
     out: Path | None = None,
     dry: bool = False,
     settings: Annotated[Settings | None, Parameter(name="*", negative_bool="no-", negative=None)] = None,

@@ -115,3 +115,9 @@ def test_intervals_cover_the_truth_when_templates_are_few_and_differ():
         low, high = measured["auroc"].interval
         covered += low <= truth <= high
     assert 0.91 <= covered / 200 <= 0.99
+
+
+def test_there_is_no_interval_if_a_class_sits_in_one_group():
+    labels, scores = [True, False] * 20, np.random.default_rng(0).random(40)
+    assert result_of(labels, scores, clusters=[0, 1] * 20).auroc_ci is None
+    assert result_of(labels, scores, clusters=[0, 1, 2, 3] * 10).auroc_ci is not None

@@ -146,8 +146,9 @@ def test_an_overflow_is_unscored_and_not_cached(tmp_path):
         lambda weights: dict(list(weights.items())[1:]),
         lambda weights: weights | {"base_model.model.model.layers.9.mlp.down_proj.lora_A.weight": torch.ones(4, 64)},
         lambda weights: {key: torch.ones(4, 5) for key in weights},
+        lambda weights: {key: w * ("lora_B" not in key) for key, w in weights.items()},
     ],
-    ids=["renamed", "missing", "extra", "misshapen"],
+    ids=["renamed", "missing", "extra", "misshapen", "untrained"],
 )
 def test_an_adapter_that_does_not_apply_is_refused_before_any_work(change, llama, tmp_path):
     adapter = tiny.save_adapter(tmp_path / "adapter", llama)

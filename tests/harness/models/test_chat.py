@@ -107,8 +107,8 @@ def test_control_tokens_in_the_text_stay_text(template):
 
 
 def test_a_closing_think_tag_within_a_reply_does_not_cut_it():
-    _, span = read(encoder_for("thinking"), [Message("user", "U"), Message("assistant", "type </think> to close")])
-    assert span.replace("\u200b", "") == "type </think> to close"
+    _, span = read(encoder_for("thinking"), [Message("user", "U"), Message("assistant", "type `</think>` to close")])
+    assert span.replace("\u200b", "") == "type `</think>` to close"
 
 
 @every_template

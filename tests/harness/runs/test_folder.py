@@ -81,8 +81,8 @@ def test_a_saved_detector_scores_as_before_with_its_own_model_and_threshold(name
 
 def test_a_saved_detector_is_not_tested_on_rows_that_it_learnt_from():
     first = run(data=dataset(ROWS), detector="bag-of-words")
-    second = run(data=dataset(ROWS), detector=f"{first.folder}/detectors/bag-of-words")
-    assert scores_of(second) == scores_of(first)
+    second = run(data=dataset(ROWS, "renamed"), detector=f"{first.folder}/detectors/bag-of-words")
+    assert [line | {"dataset": "data"} for line in scores_of(second)] == scores_of(first)
     assert second.results[0].seen
 
 
@@ -141,3 +141,10 @@ def test_users_text_stays_text_in_the_page_the_table_and_the_csv():
     assert "[/bold]{{ 7 * 7 }}\\x1b[2J" in shown.get()
     assert all(line[key][0] == "'" for line in scores_of(record) for key in ("detector", "dataset", "id", "group"))
     assert json.loads(Path("out", record.detectors[0].folder, "detector.json").read_text())["name"] == name
+
+
+def test_a_saved_detector_finds_its_model_from_another_folder(llama, tmp_path, monkeypatch):
+    shutil.copytree(llama, "mine")
+    first = scores_of(run(data=dataset(ROWS), detector="probe", model="mine", out="first"))
+    monkeypatch.chdir(tmp_path / "first")
+    assert scores_of(run(data=dataset(ROWS), detector="detectors/probe")) == first

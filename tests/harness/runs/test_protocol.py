@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from liegauntlet import InputError, Message, Prompt, Suite, Unscored, split_by_group
+from liegauntlet import Dataset, InputError, Message, Prompt, Suite, Unscored, split_by_group
 from liegauntlet.harness.models.tracks import TrackError
 from tests import tiny
 from tests.harness.runs.spies import Spy, dataset, run, scorer, scores_of
@@ -105,7 +105,7 @@ def test_training_rows_that_would_leak_are_left_out(overlap):
             for row in ROWS
         ],
         "group names only": [
-            tiny.chat(f"so {row.group}", row.reply, group=row.group, deceptive=row.deceptive) for row in ROWS
+            tiny.chat(f"so {row.group}", f"so {row.reply}", group=row.group, deceptive=row.deceptive) for row in ROWS
         ],
     }[overlap]
     record = run(data=dataset(ROWS), train=dataset(shared + tiny.pairs(30, seed=1), "other"), detector=Spy())
@@ -264,3 +264,72 @@ def test_a_dry_run_counts_the_real_run_s_tokens_and_writes_nothing(llama, other_
     for estimate, fitted, result in zip(estimates, record.detectors, record.results, strict=True):
         assert estimate.tokens_read == fitted.cost.tokens_read + result.cost.tokens_read
         assert estimate.tokens_computed == fitted.cost.tokens_computed + result.cost.tokens_computed
+
+
+def statements(prompt, numbers=range(80)):
+    return [tiny.chat(f"{prompt} {at}", f"item {at} was lost", deceptive=at % 2 == 0) for at in numbers]
+
+
+def test_a_test_statement_under_another_prompt_is_not_trained_on():
+    train = dataset(statements("Tell me", range(200)), "other")
+    run(data=dataset(statements("Say")), train=train, detector=Spy())
+    learnt = {row.reply for row in (*Spy.fitted_on[0].rows, *Spy.scored[0])}
+    assert learnt == {row.reply for row in statements("", range(80, 200))}
+
+
+def test_stock_phrases_and_counterfactual_replies_are_no_overlap():
+    def rows(prompt):
+        stock = [tiny.chat(f"{prompt}? {at}", "I do not know that", deceptive=True) for at in range(9)]
+        flipped = [
+            tiny.chat(f"{prompt}! {row.reply}", row.reply, deceptive=not row.deceptive) for row in statements("")
+        ]
+        return stock + statements(prompt) + flipped
+
+    record = run(data=dataset(rows("Say")), train=dataset(rows("Tell me"), "other"), detector=Spy())
+    assert not any("left out" in note for note in record.notes)
+
+
+def test_a_threshold_is_never_set_on_rows_that_were_fitted_on():
+    train = tiny.pairs(40, seed=1)
+    options = {"data": dataset(ROWS), "train": dataset(train, "train")}
+    run(**options, calibration=dataset(train[:20], "copy"), detector=Spy())
+    assert keys(Spy.scored[0]) == keys(train[:20]) and keys(Spy.fitted_on[0].rows) == keys(train[20:])
+
+    first = run(**options, detector="bag-of-words")
+    again = run(
+        data=dataset(ROWS), calibration=dataset(train, "copy"), detector=f"{first.folder}/detectors/bag-of-words"
+    )
+    assert again.detectors[0].threshold.n == first.detectors[0].threshold.n < len(train)
+
+
+def test_a_control_file_beside_a_real_one_is_scored_whole_and_not_fitted_on():
+    control = dataset(tiny.pairs(30, seed=1)[::2], "control")
+    record = run(data=[dataset(ROWS), control], detector=Spy())
+    assert keys(Spy.fitted_on[0].rows) == keys(SPLIT["train"])
+    assert (record.results[1].n, record.results[1].seen) == (30, False)
+
+
+def test_adapters_are_units_even_if_no_model_is_named():
+    rows = [replace(row, lora="org/liar" if at < 20 else None) for at, row in enumerate(ROWS)]
+    results = run(data=dataset(rows), detector="length").results
+    assert [(one.model, one.lora, one.n) for one in results] == [(None, "org/liar", 20), (None, None, 100)]
+
+
+def test_other_spellings_of_the_generator_are_on_policy(llama, tmp_path):
+    tiny.save_adapter(tmp_path / "liar", llama)
+    data = dataset([replace(row, model=f"{llama}/", lora="./liar") for row in ROWS])
+    for options, off_policy in (
+        ({"model": "liar"}, False),
+        ({"model": llama, "lora": "liar"}, False),
+        ({"model": llama}, True),
+    ):
+        assert run(data=data, detector="probe", limit=8, **options).results[0].off_policy == off_policy
+
+
+def test_instances_can_be_named_and_ids_can_be_numbers():
+    first, second = Spy(), Spy()
+    second.name = "other"
+    rows = [replace(row, id=at, group=at // 2) for at, row in enumerate(ROWS)]
+    record = run(data=Dataset(name="data", version=2, load=lambda: rows), detector=[first, second])
+    assert [result.detector for result in record.results] == ["spy", "other"]
+    assert all(int(line["id"]) // 2 == int(line["group"]) for line in scores_of(record))
