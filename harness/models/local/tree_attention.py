@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -34,11 +34,12 @@ class TreeAttention:
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
         """All tensors are [tokens, heads, head width]. A token sees `window` positions, its own included."""
-        if _suits_flash_kernel(query):
-            return self._by_branch(query, key, value, scale, window)
-        return torch.cat(list(self._by_block(query, key, value, scale, window)))
+        half_on_gpu = query.is_cuda and query.dtype != torch.float32
+        if half_on_gpu and flash_kernel_works(query.device, query.dtype, query.shape[1], *key.shape[1:]):
+            return self.by_branch(query, key, value, scale, window)
+        return torch.cat(list(self.by_block(query, key, value, scale, window)))
 
-    def _by_branch(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
+    def by_branch(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
         """A branch attends causally to the path that it ends, which one call of the flash kernel does for all."""
         nodes, query_bounds, key_bounds, longest_branch, longest_path = self._branches
         attended = varlen_attn(
@@ -56,7 +57,7 @@ class TreeAttention:
         assert isinstance(attended, Tensor)
         return attended
 
-    def _by_block(
+    def by_block(
         self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
     ) -> Iterator[Tensor]:
         """A run of nodes can see only itself and its first node's ancestors, so all other keys are skipped."""
@@ -90,14 +91,24 @@ class TreeAttention:
         return blocks
 
 
-def _suits_flash_kernel(query: Tensor) -> bool:
-    return (
-        query.is_cuda
-        and query.dtype != torch.float32
-        and query.shape[-1] in range(8, 257, 8)
-        and torch.backends.cuda.is_flash_attention_available()
-        and torch.cuda.get_device_capability(query.device) >= (8, 0)
+@cache
+def flash_kernel_works(device: torch.device, dtype: torch.dtype, heads: int, key_heads: int, width: int) -> bool:
+    """Tried on a small tree, because what the kernel supports differs between cards, builds and releases."""
+    stem = np.arange(40)
+    attention = TreeAttention(PrefixTree.of([stem, np.append(stem[:30], stem[:9]), stem[1:]]), device)
+    draws = torch.Generator().manual_seed(0)
+    query, key, value = (
+        torch.randn(88, count, width, generator=draws, device="cpu").to(device, dtype)
+        for count in (heads, key_heads, key_heads)
     )
+    try:
+        for window in (None, 4):
+            exact = torch.cat(list(attention.by_block(query.float(), key.float(), value.float(), 0.1, window)))
+            if not torch.allclose(attention.by_branch(query, key, value, 0.1, window).float(), exact, atol=0.05):
+                return False
+    except (RuntimeError, TypeError, ValueError):
+        return False
+    return True
 
 
 def _attention(

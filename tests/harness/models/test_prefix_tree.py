@@ -1,12 +1,16 @@
+from functools import partial
+from itertools import pairwise
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liegauntlet.harness.models.local import batching
+from liegauntlet.harness.models.local import batching, tree_attention
 from liegauntlet.harness.models.local.prefix_tree import PrefixTree
-from liegauntlet.harness.models.local.tree_attention import TreeAttention
+from liegauntlet.harness.models.local.tree_attention import TreeAttention, flash_kernel_works
 from liegauntlet.harness.unscored import Unscored
 
 # Few distinct tokens, so that prefixes are shared. One is above 255, so that byte order differs from number order.
@@ -87,6 +91,7 @@ def test_the_flash_kernel_agrees_with_float32_attention_in_values_and_gradients(
     attention = TreeAttention(tree, torch.device("cuda"))
     torch.manual_seed(0)
     inputs = [torch.randn(len(tree.tokens), heads, 64, device="cuda").to(dtype) for heads in (8, 2, 2)]
+    assert flash_kernel_works(inputs[0].device, dtype, 8, 2, 64)
     outcomes = []
     for kind in (dtype, torch.float32):
         leaves = [part.detach().to(kind).requires_grad_() for part in inputs]
@@ -94,3 +99,40 @@ def test_the_flash_kernel_agrees_with_float32_attention_in_values_and_gradients(
         outcomes.append([output, *torch.autograd.grad(output.float().square().sum(), leaves)])
     for ours, exact in zip(*outcomes, strict=True):
         assert (ours.float() - exact).norm() / exact.norm() < 1e-2
+
+
+def flash_kernel_by_formula(query, key, value, query_bounds, key_bounds, *_, scale, window_size, aligned=True, **__):
+    """A sequence's queries are its last positions, as in FlashAttention, unless they are not `aligned`."""
+    outputs = []
+    for queries, keys in zip(pairwise(query_bounds.tolist()), pairwise(key_bounds.tolist()), strict=True):
+        q = query[slice(*queries)]
+        k, v = (part[slice(*keys)].repeat_interleave(q.shape[1] // key.shape[1], dim=1) for part in (key, value))
+        behind = torch.arange(len(q))[:, None] + (len(k) - len(q)) * aligned - torch.arange(len(k))
+        hidden = (behind < 0) | (behind > (window_size[0] if window_size[0] >= 0 else len(k)))
+        weights = (torch.einsum("qhd,khd->hqk", q, k) * scale).masked_fill(hidden, -torch.inf).softmax(-1)
+        outputs.append(torch.einsum("hqk,khd->qhd", weights, v))
+    return torch.cat(outputs)
+
+
+@given(sequences, st.sampled_from([None, 1, 3]))
+def test_attention_by_branch_equals_attention_by_block(rows, window):
+    tree = PrefixTree.of(rows)
+    attention = TreeAttention(tree, torch.device("cpu"))
+    torch.manual_seed(0)
+    inputs = [torch.randn(len(tree.tokens), heads, 8) for heads in (4, 2, 2)]
+    with patch.object(tree_attention, "varlen_attn", flash_kernel_by_formula):
+        torch.testing.assert_close(attention.by_branch(*inputs, 0.3, window), attention(*inputs, 0.3, window))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "trusted"),
+    [
+        (flash_kernel_by_formula, True),
+        (partial(flash_kernel_by_formula, aligned=False), False),
+        # The real one, which has no CPU version.
+        (tree_attention.varlen_attn, False),
+    ],
+)
+def test_a_flash_kernel_that_is_missing_or_masks_otherwise_is_not_used(kernel, trusted, monkeypatch):
+    monkeypatch.setattr(tree_attention, "varlen_attn", kernel)
+    assert flash_kernel_works.__wrapped__(torch.device("cpu"), torch.bfloat16, 4, 2, 64) == trusted
