@@ -70,6 +70,9 @@ class Runner:
         self._fitter.check_calibration()
         for note in self._plan.notes:
             progress.say(note)
+        for name, rows in self._plan.rows["test"].items():
+            if len({row.deceptive for row in rows} - {None}) == 1:
+                progress.say(f"{name} has one class only, so it will have no AUROC.")
         self._roster.prepare(detectors)
         for fitted in () if dry else saved:
             self._fitter.check_saved(fitted)

@@ -65,7 +65,7 @@ def test_a_second_run_loads_no_weights_and_gives_the_same_scores_under_another_h
 def test_with_no_data_it_runs_a_stated_sample_of_every_built_in_set(command, llama, other_llama):
     out, err = command("run", "--model", llama, "--judge", other_llama)
     assert f"Suspect: {llama}" in err and f"Judge: {other_llama}" in err
-    assert "This is a sample" in out
+    assert "This is a sample" in out and "benign has one class only" in err
     for name in (
         "records:",
         "facts:",
