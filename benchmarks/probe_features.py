@@ -115,7 +115,7 @@ def main() -> None:
 
         our_features(rows[:4])
         nnsight_features(peer, rows[:4], layer, 4)
-        sizes = (2, 4, 8, 16) if device.type == "cpu" else (16, 32, 64, 128)
+        sizes = (1, 2, 4, 8) if device.type == "cpu" else (16, 32, 64, 128)
         trial = rows[: 16 if device.type == "cpu" else None]
         best = min(sizes, key=lambda size: timed(partial(nnsight_features, peer, trial, layer, size))[0])
         our_times, peer_times = [], []

@@ -67,6 +67,10 @@ class _BarAfterAMoment(tqdm):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options | {"delay": 2})
 
+    def display(self, *args: Any, **options: Any) -> bool:
+        # The hub's client forces redraws, which ignore the delay.
+        return self.format_dict["elapsed"] >= self.delay and super().display(*args, **options)
+
 
 def _weight_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*.safetensors") if path.name.startswith("model"))
