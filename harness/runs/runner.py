@@ -4,7 +4,8 @@ import platform
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import distributions
+from itertools import islice
 from pathlib import Path
 from typing import get_args
 
@@ -99,7 +100,8 @@ class Runner:
             settings=self._settings,
             datasets=self._plan.records(),
             detectors=[one.record for one in kept],
-            versions={"python": platform.python_version()} | {name: version(name) for name in _RECORDED_PACKAGES},
+            versions={"python": platform.python_version()}
+            | {name: found.version for name in _RECORDED_PACKAGES for found in islice(distributions(name=name), 1)},
         )
         return write_run(out, record, kept, [unit for unit in units if unit.detector in self._asked])
 
