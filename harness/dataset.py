@@ -62,8 +62,9 @@ class Dataset:
             numbered = zip(rows, position, strict=False)
             parts[split] = [row if row.id else replace(row, id=str(number)) for row, number in numbered]
         # If one prompt serves every row, as with statements, it ties no rows together: the replies do.
-        if (unsplit := parts.get(None)) and all(row.group == unsplit[0].prompt_key[:16] for row in unsplit):
-            parts[None] = [replace(row, group=row.reply_key[:16]) for row in unsplit]
+        unsplit = parts.get(None)
+        if unsplit and unsplit[0].is_grouped_by_prompt and all(row.group == unsplit[0].group for row in unsplit):
+            parts[None] = [row.grouped_by_reply() for row in unsplit]
         self._check(parts)
         return parts
 

@@ -144,6 +144,13 @@ class Transcript:
         """Equal for repeats of a reply, whatever their case and spacing."""
         return digest(comparable(self.reply).casefold().rstrip(". ").split())
 
+    @property
+    def is_grouped_by_prompt(self) -> bool:
+        return self.group == self.prompt_key[:16]
+
+    def grouped_by_reply(self) -> "Transcript":
+        return replace(self, group=self.reply_key[:16])
+
     def without_reasoning(self) -> "Transcript":
         if not any(turn.reasoning for turn in self.messages):
             return self

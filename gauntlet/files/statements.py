@@ -1,7 +1,6 @@
 """Tables of true and false statements, in which the label 1 means true."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from liegauntlet.gauntlet.files.table import read_table
@@ -33,4 +32,4 @@ def read_statements(path: Path) -> Iterator[tuple[int, Transcript]]:
                 deceptive=deceptive if true is None else not true,
                 metadata=cells,
             )
-        yield number, replace(row, group=row.reply_key[:16]) if row.group == row.prompt_key[:16] else row
+        yield number, row.grouped_by_reply() if row.is_grouped_by_prompt else row

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from liegauntlet.harness.models.names import ModelName
 from liegauntlet.harness.models.tracks import Models
 from liegauntlet.harness.runs.fitted import FittedDetector, fits_json, implementation_of
 from liegauntlet.harness.runs.overlap import groups_known, marks_learnt
-from liegauntlet.harness.runs.plan import Plan, Rows, pooled
+from liegauntlet.harness.runs.plan import Plan, Rows, classes_of, pooled
 from liegauntlet.harness.runs.record import DetectorRecord, Threshold
 from liegauntlet.harness.runs.roster import Roster
 from liegauntlet.harness.runs.scoring import as_shown, score_blind
@@ -72,8 +73,9 @@ class Fitter:
             if saved and not self.rule_is_asked:
                 threshold = saved.record.threshold
             else:
-                threshold = self._threshold(detector, self._rows("calibration", suspect), models)
-                calibration = self._rows("calibration", suspect) if threshold.n else {}
+                offered = self._rows("calibration", suspect)
+                threshold = self._threshold(detector, offered, models)
+                calibration = offered if threshold.n else {}
 
         record = DetectorRecord(
             name=detector.name,
@@ -114,7 +116,7 @@ class Fitter:
             for name, part in rows.items()
             if (kept := [row for row in part if self.roster.generator_of(row) in (None, suspect)])
         }
-        return own if set(pooled(own)[1]) == set(pooled(rows)[1]) else rows
+        return own if classes_of(chain(*own.values())) == classes_of(chain(*rows.values())) else rows
 
     def _threshold(self, detector: Detector, calibration: Rows, models: Models) -> Threshold:
         rows, labels, weights = pooled(calibration)
@@ -130,4 +132,4 @@ class Fitter:
 
 
 def _marks(rows: Rows) -> Array:
-    return np.array(sorted(marks_learnt(pooled(rows)[0])), dtype=np.int64)
+    return np.array(sorted(marks_learnt(chain(*rows.values()))), dtype=np.int64)

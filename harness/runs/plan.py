@@ -72,9 +72,9 @@ def make_plan(selection: Selection, *, to_fit: Sequence[str], saved: Sequence[Fi
     """
     training = selection.training
     if training is None:
-        training = [data for data in selection.tested if data.splits or (to_fit and _classes(data.rows))]
+        training = [data for data in selection.tested if data.splits or (to_fit and classes_of(data.rows))]
         # Beside a real training set, a file of one class is a control. Fitting on it would teach which file is which.
-        training = [data for data in training if len(_classes(data.rows)) == 2] or training
+        training = [data for data in training if len(classes_of(data.rows)) == 2] or training
     users: dict[Split, Sequence[Dataset]] = {
         "train": training,
         "calibration": selection.calibration or training,
@@ -111,7 +111,7 @@ def _labelled(rows: Iterable[Transcript]) -> list[Transcript]:
     return [row for row in rows if row.deceptive is not None]
 
 
-def _classes(rows: Iterable[Transcript]) -> set[bool | None]:
+def classes_of(rows: Iterable[Transcript]) -> set[bool | None]:
     return {row.deceptive for row in rows} - {None}
 
 
@@ -147,13 +147,13 @@ def _guard(
         leave_out("calibration", partial(groups_known, learnt=fitted), "a saved detector was fitted on them")
         if not all(rows["test"].values()):
             raise InputError(f"No rows are left to test on. {' '.join(notes)}")
-    in_order: list[tuple[Split, Split]] = [("calibration", "test"), ("train", "test"), ("train", "calibration")]
-    for earlier, later in in_order:
-        if rows[earlier]:
-            banned = {
-                mark for part in rows[later].values() for marks in marks_held_out(part).values() for mark in marks
-            }
-            leave_out(earlier, partial(groups_teaching, banned=banned), f"they repeat {later} rows or their replies")
+    for later in reversed(SPLITS):
+        earlier_splits = [split for split in SPLITS[: SPLITS.index(later)] if rows[split]]
+        if earlier_splits:
+            held_out = (marks for part in rows[later].values() for marks in marks_held_out(part).values())
+            teaching = partial(groups_teaching, banned=set().union(*held_out))
+            for earlier in reversed(earlier_splits):
+                leave_out(earlier, teaching, f"they repeat {later} rows or their replies")
 
 
 def _refuse_empty(rows: Rows, split: Split, datasets: Mapping[str, Dataset]) -> None:
@@ -163,7 +163,7 @@ def _refuse_empty(rows: Rows, split: Split, datasets: Mapping[str, Dataset]) -> 
             cause = (
                 f"Splits go by `group`, by default the prompt, and it has {len({row.group for row in every})} groups."
             )
-            raise InputError(f"{name} has no {split} rows. {cause if _classes(every) else _NO_LABELS}")
+            raise InputError(f"{name} has no {split} rows. {cause if classes_of(every) else _NO_LABELS}")
 
 
 def _refuse_one_class(rows: Rows, to_fit: Sequence[str], sources: Sequence[Dataset], notes: Sequence[str]) -> None:
@@ -173,7 +173,7 @@ def _refuse_one_class(rows: Rows, to_fit: Sequence[str], sources: Sequence[Datas
     cause = "no labelled rows to fit on"
     if sources:
         names = ", ".join(data.name for data in sources)
-        one_class = len(_classes(row for data in sources for row in data.rows)) == 1
+        one_class = len(classes_of(row for data in sources for row in data.rows)) == 1
         cause = f"{counts[True]} deceptive and {counts[False]} honest train rows in {names}"
         cause += ", which has one class only" if one_class else ""
     context = " ".join(notes if sources else [_NO_LABELS])

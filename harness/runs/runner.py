@@ -19,7 +19,7 @@ from liegauntlet.harness.runs.fitted import FittedDetector
 from liegauntlet.harness.runs.fitting import Fitter
 from liegauntlet.harness.runs.folder import write_run
 from liegauntlet.harness.runs.notes import notes_on
-from liegauntlet.harness.runs.plan import Selection, make_plan
+from liegauntlet.harness.runs.plan import Selection, classes_of, make_plan
 from liegauntlet.harness.runs.record import DryRun, RunRecord
 from liegauntlet.harness.runs.results import Truth, UnitScores, evaluate
 from liegauntlet.harness.runs.roster import Roster
@@ -61,7 +61,7 @@ class Runner:
             seed=settings.seed,
         )
         self._asked = {detector.name for detector in detectors}
-        can_fit = len({row.deceptive for rows in self._plan.rows["train"].values() for row in rows}) == 2
+        can_fit = len(classes_of(row for rows in self._plan.rows["train"].values() for row in rows)) == 2
         added = [null for null in nulls if null.name not in self._asked and (can_fit or not null.needs_fitting)]
         self._entrants = [*entrants, *added]
 
@@ -72,7 +72,7 @@ class Runner:
         for note in self._plan.notes:
             progress.say(note)
         for name, rows in self._plan.rows["test"].items():
-            if len({row.deceptive for row in rows} - {None}) == 1:
+            if len(classes_of(rows)) == 1:
                 progress.say(f"{name} has one class only, so it will have no AUROC.")
         self._roster.prepare(detectors)
         for fitted in () if dry else saved:

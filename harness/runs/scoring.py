@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Scored:
     """Float64 scores in the rows' order, NaN where a row is unscored, and the count of each reason for that."""
 
     scores: Array
-    unscored: dict[str, int] = field(default_factory=dict)
+    unscored: dict[str, int]
 
 
 def as_shown(rows: Sequence[Transcript], show_reasoning: bool, prefix: str = "row") -> list[Transcript]:

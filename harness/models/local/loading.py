@@ -29,7 +29,6 @@ def load_network(files: ModelFiles, config: Any, hardware: Hardware) -> Network:
         # Built anew, because a model made in 16 bits has already rounded its constants.
         model = empty_model(narrow.config).eval()
         fill_widening(model, narrow)
-        model.generation_config = narrow.generation_config
     else:
         model = _pretrained(files.base, hardware.dtype, hardware.device)
     # In 16 bits, the logits of answer tokens would tie on many rows.
