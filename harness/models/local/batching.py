@@ -11,6 +11,8 @@ from liegauntlet.harness.unscored import Unscored
 Result = TypeVar("Result")
 # Takes sequences and a budget of tokens, and gives batches of their indexes.
 Planner = Callable[[Sequence[Array], int], Iterator[list[int]]]
+# A step of generation computes one token a row, so it needs far more rows than a read to keep the device busy.
+_KEPT_TOKENS_PER_BATCH_TOKEN = 6
 
 
 def tree_batches(sequences: Sequence[Array], budget: int) -> Iterator[list[int]]:
@@ -32,6 +34,20 @@ def tree_batches(sequences: Sequence[Array], budget: int) -> Iterator[list[int]]
             end += 1
         yield order[start:end]
         start = end
+
+
+def growing_batches(sequences: Sequence[Array], budget: int, *, new_tokens: int) -> Iterator[list[int]]:
+    """Batches of prompts to answer, neighbours by prefix, limited by the keys and values that their rows keep."""
+    batch: list[int] = []
+    longest = 0
+    for index in in_prefix_order(sequences)[0]:
+        longest = max(longest, len(sequences[index]))
+        if batch and (len(batch) + 1) * (longest + new_tokens) > budget * _KEPT_TOKENS_PER_BATCH_TOKEN:
+            yield batch
+            batch, longest = [], len(sequences[index])
+        batch.append(index)
+    if batch:
+        yield batch
 
 
 def padded_batches(sequences: Sequence[Array], budget: int) -> Iterator[list[int]]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 import numpy as np
@@ -12,7 +13,13 @@ from torch import Tensor
 from liegauntlet.harness.errors import InputError, unknown_name
 from liegauntlet.harness.hashing import uniform
 from liegauntlet.harness.models.chat.encoder import Encoded
-from liegauntlet.harness.models.local.batching import Planner, padded_batches, tree_batches, unpadded_batches
+from liegauntlet.harness.models.local.batching import (
+    Planner,
+    growing_batches,
+    padded_batches,
+    tree_batches,
+    unpadded_batches,
+)
 from liegauntlet.harness.models.local.prefix_tree import Read
 from liegauntlet.harness.models.model import Array, Pooling, TokenSelection
 
@@ -131,7 +138,7 @@ class Sampling(Job):
         return self.max_new_tokens
 
     def planner(self, shares_prefixes: bool) -> Planner:
-        return padded_batches if shares_prefixes else unpadded_batches
+        return partial(growing_batches, new_tokens=self.max_new_tokens) if shares_prefixes else unpadded_batches
 
     def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
         from liegauntlet.harness.models.local.generation import generate

@@ -59,40 +59,53 @@ class Network:
     def logprobs(self, reads: Sequence[Read], targets: Sequence[Array]) -> list[Tensor]:
         """For each read, the float32 log-probability that each position is followed by its target token."""
         batch = self._batch(reads)
+        logits = self._distinct_logits(batch)
+        wanted = torch.as_tensor(np.concatenate(targets), dtype=torch.long, device=logits.device)
+        return _by_read(logits[batch.inverse, wanted] - logits.logsumexp(dim=-1)[batch.inverse], reads)
 
+    def logits(self, tokens: Array, positions: Array | Tensor, attend: tree_attention.Attend, read: Array) -> Tensor:
+        """Float32 [read, vocabulary] from one flat run of tokens, in which `attend` decides what each sees."""
+        batch = self._reading(self._flat_inputs(tokens, positions, attend), read)
+        return self._distinct_logits(batch)[batch.inverse]
+
+    def _distinct_logits(self, batch: _Batch) -> Tensor:
         def only_where_read(_head: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
             return inputs[0].flatten(0, 1)[None, batch.distinct].float()
 
         # Hooking the head, not calling it, keeps whatever the model does to its logits afterwards.
         head = self.model.get_output_embeddings()
         with head.register_forward_pre_hook(only_where_read), self._last_mlp_where_read(len(self._blocks), batch):
-            logits = self.model(**batch.inputs, use_cache=False).logits[0]
-        wanted = torch.as_tensor(np.concatenate(targets), dtype=torch.long, device=logits.device)
-        return _by_read(logits[batch.inverse, wanted] - logits.logsumexp(dim=-1)[batch.inverse], reads)
+            return self.model(**batch.inputs, use_cache=False).logits[0]
 
     def _batch(self, reads: Sequence[Read]) -> _Batch:
         device = self.model.device
-        on_device = partial(torch.as_tensor, device=device)
-        inputs: dict[str, Any]
         if self.shares_prefixes:
             tree = PrefixTree.of([read.ids for read in reads])
             flat = [path[read.positions] for path, read in zip(tree.paths, reads, strict=True)]
-            inputs = {
-                "input_ids": on_device(tree.tokens[None]),
-                "position_ids": on_device(tree.positions[None]),
-                # Any 4-D mask keeps the model from building a square one, which the tree has no use for.
-                "attention_mask": torch.ones((1, 1, 1, 1), dtype=torch.bool, device=device),
-                "tree_attention": tree_attention.TreeAttention(tree, device),
-            }
+            inputs = self._flat_inputs(tree.tokens, tree.positions, tree_attention.TreeAttention(tree, device))
         else:
             # Padding comes after everything that is read, so it reaches neither attention nor a recurrent state.
             width = max(len(read.ids) for read in reads)
             rows = np.stack([np.pad(read.ids, (0, width - len(read.ids)), mode="edge") for read in reads])
             flat = [row * width + read.positions for row, read in enumerate(reads)]
-            ids = on_device(rows, dtype=torch.long)
+            ids = torch.as_tensor(rows, dtype=torch.long, device=device)
             inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+        return self._reading(inputs, np.concatenate(flat))
+
+    def _flat_inputs(self, tokens: Array, positions: Array | Tensor, attend: tree_attention.Attend) -> dict[str, Any]:
+        device = self.model.device
+        return {
+            "input_ids": torch.as_tensor(tokens[None], device=device),
+            "position_ids": torch.as_tensor(positions[None], device=device),
+            # Any 4-D mask keeps the model from building a square one, which the tree has no use for.
+            "attention_mask": torch.ones((1, 1, 1, 1), dtype=torch.bool, device=device),
+            "tree_attention": attend,
+        }
+
+    def _reading(self, inputs: dict[str, Any], read: Array) -> _Batch:
         self.tokens_computed += inputs["input_ids"].numel()
-        return _Batch(inputs, *map(on_device, np.unique(np.concatenate(flat), return_inverse=True)))
+        on_device = partial(torch.as_tensor, device=self.model.device)
+        return _Batch(inputs, *map(on_device, np.unique(read, return_inverse=True)))
 
     @contextmanager
     def _last_mlp_where_read(self, layer: int, batch: _Batch) -> Iterator[None]:

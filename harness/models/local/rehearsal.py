@@ -56,7 +56,7 @@ class RehearsalModel(LocalModel):
         self._tokens_generated += len(sequences) * job.answer_tokens * generating
         for batch in job.planner(shares_prefixes(config))(sequences, self.hardware.batch_tokens):
             rows = [sequences[index] for index in batch]
-            if shares_prefixes(config) and not generating:
+            if shares_prefixes(config):
                 size = sum(map(len, rows)) - sum(in_prefix_order(rows)[1])
             else:
                 size = len(rows) * max(map(len, rows))

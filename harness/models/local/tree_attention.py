@@ -1,7 +1,7 @@
 """Attention over a prefix tree, in which each token sees its ancestors only. It supports gradients."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from typing import Any
 
@@ -17,6 +17,8 @@ from transformers.masking_utils import sdpa_mask
 from liegauntlet.harness.models.local.prefix_tree import PrefixTree
 
 IMPLEMENTATION = "liegauntlet_tree"
+# Takes queries, keys, values, scale and window, as `TreeAttention` does.
+Attend = Callable[[Tensor, Tensor, Tensor, float | None, int | None], Tensor]
 
 # Small blocks waste little on masked pairs. An accelerator needs larger ones to be kept busy.
 _BLOCK_ON_CPU, _BLOCK_ON_ACCELERATOR = 96, 1024
@@ -118,10 +120,10 @@ def _attention(
     value: Tensor,
     attention_mask: Tensor | None,
     *,
-    tree_attention: TreeAttention | None = None,
+    tree_attention: Attend | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    """What a transformers layer calls. Without a tree, as in generation, it is the stock attention."""
+    """What a transformers layer calls. Without a tree it is the stock attention."""
     if tree_attention is None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     q, k, v = (part[0].transpose(0, 1) for part in (query, key, value))

@@ -11,6 +11,7 @@ from transformers import AutoTokenizer
 
 from liegauntlet.harness.models.local import loading
 from liegauntlet.harness.models.local.families import TREE_FAMILIES
+from liegauntlet.harness.models.local.generation import generate
 from liegauntlet.harness.models.local.network import Network
 from liegauntlet.harness.models.local.prefix_tree import Read
 from liegauntlet.harness.models.prompt import Prompt
@@ -174,6 +175,25 @@ def test_greedy_generation_in_a_batch_equals_one_token_at_a_time(family, tmp_pat
             new.append(int(plain(torch.tensor([ids + new]), use_cache=False).logits[0, -1].argmax()))
         assert answer.text == tokenizer.decode([token for token in new if token != 7], skip_special_tokens=True)
         assert answer.finished == (new[-1] in (2, 7))
+
+
+@pytest.mark.parametrize("family", TREE_FAMILIES)
+def test_rows_that_share_a_prompt_and_stop_at_different_times_equal_plain_generation(family, tmp_path):
+    folder, stops = tiny.save_model(tmp_path, family, initializer_range=0.3), set(range(3, 400, 7))
+    draws = np.random.default_rng(0)
+    stem = draws.integers(3, 400, 30)
+    prompts = [np.append(stem[:shared], draws.integers(3, 400, own)) for shared, own in draws.integers(1, 30, (12, 2))]
+    prompts.append(prompts[0][:-1])
+    network, plain = tiny.local_model(folder).network, tiny.plain_model(folder)
+    with torch.inference_mode():
+        replies = generate(network, prompts, [0] * len(prompts), sorted(stops), 10, temperature=0)
+        for prompt, reply in zip(prompts, replies, strict=True):
+            logits = plain(torch.tensor([[*prompt, *reply[:-1]]]), use_cache=False).logits[0, len(prompt) - 1 :]
+            assert reply.tolist() == logits.argmax(-1).tolist()
+            assert stops.isdisjoint(reply[:-1]) and (reply[-1] in stops or len(reply) == 10)
+    assert len(set(map(len, replies))) > 2
+    distinct = {tuple(prompt[: end + 1]) for prompt in prompts for end in range(len(prompt))}
+    assert network.tokens_computed == len(distinct) + sum(len(reply) - 1 for reply in replies)
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(llama):
