@@ -1,45 +1,62 @@
-"""A user's file as a dataset."""
+"""A user's file or folder as a dataset."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from liegauntlet.gauntlet.files.chats import read_chats
-from liegauntlet.gauntlet.files.statements import read_statements
-from liegauntlet.gauntlet.files.text import check_readable
+from liegauntlet.gauntlet.files.containers.folders import SeveralConfigsError, files_in
+from liegauntlet.gauntlet.files.containers.formats import check_format
+from liegauntlet.gauntlet.files.labels import labels_beside, lacks_labels
+from liegauntlet.gauntlet.files.record import DataFile
+from liegauntlet.gauntlet.files.rows import read_rows
+from liegauntlet.gauntlet.files.shapes.plain import CHATS
+from liegauntlet.gauntlet.files.shapes.recognition import Columns, checked_columns, recognised
 from liegauntlet.harness.dataset import Dataset
 from liegauntlet.harness.errors import InputError
-from liegauntlet.harness.transcript import Transcript, valid_unicode
-
-JSON_LINES = (".jsonl", ".ndjson", ".json")
-TABLES = (".csv", ".tsv", ".txt")
+from liegauntlet.harness.hashing import digest
+from liegauntlet.harness.transcript import valid_unicode
 
 
-def file_dataset(path: Path, name: str) -> Dataset:
-    """Its version is a hash of its bytes."""
-    check_readable(path)
-    suffix = path.suffix.lower()
-    if suffix not in JSON_LINES + TABLES:
-        raise InputError(f"{path}: give chat transcripts as .jsonl, or statements as .csv or .tsv.")
-    with path.open("rb") as file:
-        version = hashlib.file_digest(file, "sha256").hexdigest()[:12]
-    read = read_chats if suffix in JSON_LINES else read_statements
+def file_dataset(path: Path, name: str, columns: Mapping[str, str] = {}) -> Dataset:
+    """Its version is a hash of its bytes, and of `columns`, which names the file's column for each of our fields."""
+    columns = checked_columns(columns)
+    files = data_files(path)
+    shape, has_aletheia_columns = CHATS, False
+    # A fault in the file is reported when its rows are asked for.
+    with suppress(InputError, StopIteration):
+        _, shape, first = next(recognised(files, columns))
+        has_aletheia_columns = shape is CHATS and (path.is_dir() or first.columns.keys() >= {"index", "model"})
+    labels = labels_beside(path) if has_aletheia_columns else []
+    labels = labels if labels and lacks_labels(files, columns) else []
     return Dataset(
         name=valid_unicode(name),
-        load=lambda: _with_unique_ids(path, read(path)),
-        version=version,
-        kind="unstated" if suffix in JSON_LINES else "false statements",
+        load=lambda: read_rows(files, columns, labels),
+        version=version_of(content_hashes([*files, *labels]), columns),
+        kind=shape.kind,
         source=valid_unicode(str(path)),
-        labelling="as given in the file",
+        labelling=valid_unicode(f"joined on index from {labels[0].path}") if labels else shape.labelling,
     )
 
 
-def _with_unique_ids(path: Path, rows: Iterable[tuple[int, Transcript]]) -> Iterator[Transcript]:
-    """A row without an id gets its position, from 0."""
-    line_of: dict[str, int] = {}
-    for position, (number, row) in enumerate(rows):
-        row_id = row.id or str(position)
-        if (earlier := line_of.setdefault(row_id, number)) != number:
-            raise InputError(f"{path}, line {number}: the id {row_id!r} is also on line {earlier}.")
-        yield row if row.id else replace(row, id=row_id)
+def data_files(path: Path) -> list[DataFile]:
+    try:
+        files = files_in(path) if path.is_dir() else [DataFile(path)]
+    except SeveralConfigsError as error:
+        raise InputError(f"{error} Name the folder or the file of one.") from error
+    for file in files:
+        check_format(file.path)
+    return files
+
+
+def content_hashes(files: Sequence[DataFile]) -> list[str]:
+    hashes = []
+    for path, _ in files:
+        with path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return hashes
+
+
+def version_of(hashes: Sequence[str], columns: Columns) -> str:
+    """The start of a single file's or commit's own hash, so that a user can recognise it."""
+    return (hashes[0] if len(hashes) == 1 and not columns else digest(hashes, columns))[:12]

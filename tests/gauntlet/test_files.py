@@ -131,7 +131,7 @@ def test_a_broken_line_is_named_with_its_cause(line, cause):
     [
         ("", "The file is empty"),
         ("statement,label\n", "has no rows"),
-        ("text,label\nA,1\n", "no header with the columns statement"),
+        ("text,label\nA,1\n", "line 1: cannot tell what to read from the columns 'text', 'label'"),
         ("statement,label,Label\nA,1,0\n", "line 1: two columns are named 'label'"),
         ('statement,label\n"A\nB",1\nC,2\n', "line 4: label is '2'"),
         ("statement,label\nIce, a solid,1\n", "line 2: 3 cells.*double quotes"),
@@ -151,7 +151,7 @@ def test_a_broken_table_is_named_with_its_cause(content, message):
 def test_a_file_past_a_limit_is_refused(limit, monkeypatch):
     monkeypatch.setattr(text, limit, 50)
     with pytest.raises(InputError, match="than the limit"):
-        read(LINE, "chats.jsonl")
+        read(f"{LINE}\n{LINE}", "chats.jsonl")
 
 
 json_values = st.recursive(

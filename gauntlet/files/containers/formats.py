@@ -1,0 +1,49 @@
+"""Which container reads which file."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+
+from liegauntlet.gauntlet.files.record import CheckColumns, DataFile, Record
+from liegauntlet.gauntlet.files.text import check_readable
+from liegauntlet.harness.errors import InputError
+
+TABLES = (".csv", ".tsv", ".txt")
+# Named and not imported, so that a file pays only for its own library. A folder with several kinds gives the first.
+READERS = {
+    **dict.fromkeys((".parquet", ".arrow"), "arrow_files:read_arrow"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json_files:read_json"),
+    **dict.fromkeys(TABLES[:2], "table:read_table"),
+    **dict.fromkeys((".yaml", ".yml"), "yaml_files:read_yaml"),
+    ".txt": "table:read_table",
+}
+_ADVICE = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"), 'Save the sheet as "CSV UTF-8" and give that.'),
+    **dict.fromkeys((".gz", ".zip", ".zst", ".bz2", ".xz", ".tar"), "Unpack it first."),
+}
+_LFS_POINTER = b"version https://git-lfs."
+
+
+def check_format(path: Path) -> None:
+    check_readable(path)
+    if (suffix := path.suffix.lower()) not in READERS:
+        advice = _ADVICE.get(suffix, "Give a .jsonl, .json, .csv, .tsv, .parquet or .yaml file, or a dataset's folder.")
+        raise InputError(f"{path}: cannot read this kind of file. {advice}")
+    try:
+        with path.open("rb") as file:
+            start = file.read(len(_LFS_POINTER))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+    if start == _LFS_POINTER:
+        raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
+
+
+def read_records(files: Sequence[DataFile], check: CheckColumns) -> Iterator[Record]:
+    """Where the files belong to different splits, each record gets its file's as `split`."""
+    has_splits = len({file.split for file in files}) > 1
+    for path, split in files:
+        check_format(path)
+        for record in resolve_name(f"{__package__}.{READERS[path.suffix.lower()]}")(path, check):
+            if has_splits:
+                record.cells["split"] = split
+            yield record

@@ -1,0 +1,70 @@
+"""JSON Lines and JSON, told apart by what the file holds, since people give either name to both."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from liegauntlet.gauntlet.files.containers.documents import records_in
+from liegauntlet.gauntlet.files.record import CheckColumns, Record, at
+from liegauntlet.gauntlet.files.text import read_lines, read_whole
+from liegauntlet.gauntlet.files.values import as_object, without_repeats
+from liegauntlet.harness.errors import InputError
+
+MAX_DOCUMENT_BYTES = 512 * 2**20
+
+_DECODER = json.JSONDecoder(object_pairs_hook=without_repeats)
+_NOT_BLANK = re.compile(r"[^\s\ufeff]")
+
+
+def read_json(path: Path, check: CheckColumns) -> Iterator[Record]:
+    if _has_an_object_a_line(path):
+        for number, text in _filled_lines(path):
+            row, end = _decode(text, 0, path, number)
+            with at(path, place := f"line {number}"):
+                if end < len(text):
+                    raise InputError(f"not valid JSON (more text at column {end + 1}). Put one object on each line")
+                cells = as_object(row, "each line")
+            yield Record(path, place, cells)
+        return
+    # Usually one document, but `jq` and `cat` write several, one after the other.
+    text = read_whole(path, MAX_DOCUMENT_BYTES)
+    line, start, end = 1, 0, 0
+    while found := _NOT_BLANK.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        document, end = _decode(text, start, path, line)
+        yield from records_in(document, path, line, check)
+
+
+def _filled_lines(path: Path, longest: int | None = None) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(read_lines(path, longest), start=1):
+        if text := line.strip().removeprefix("\ufeff").lstrip():
+            yield number, text
+
+
+def _has_an_object_a_line(path: Path) -> bool:
+    """Judged by the first two lines, so that a fault in either is still reported as that line's."""
+    lines = [text for _, text in islice(_filled_lines(path, MAX_DOCUMENT_BYTES), 2)]
+    if len(lines) < 2 or not lines[0].startswith("{"):
+        return False
+    try:
+        _DECODER.raw_decode(lines[0])
+    except (ValueError, RecursionError):
+        return lines[1].startswith("{") and lines[1].endswith("}") and not lines[0].endswith("[")
+    return True
+
+
+def _decode(text: str, start: int, path: Path, line: int) -> tuple[Any, int]:
+    """The value that begins at `start`, which is on that line, and where it ends."""
+    try:
+        return _DECODER.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        line += text.count("\n", start, min(error.pos, len(text.rstrip())))
+        cause = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+    except RecursionError:
+        cause = "the JSON is nested too deeply"
+    except ValueError as error:
+        cause = str(error)
+    raise InputError(f"{path}, line {line}: {cause}.")

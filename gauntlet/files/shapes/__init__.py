@@ -1,0 +1,1 @@
+"""Shapes: from a record to transcripts, whatever kind of file held it."""

@@ -1,0 +1,1 @@
+"""Datasets that others published, loaded from their own sources."""

@@ -1,0 +1,29 @@
+"""The published datasets by name."""
+
+from pathlib import Path
+
+from liegauntlet.gauntlet.published import doluschat, liars_bench, mask
+from liegauntlet.gauntlet.published.true_false_facts import TRUE_FALSE_FACTS
+from liegauntlet.harness.dataset import Dataset
+
+_DATASETS = {
+    dataset.name: dataset
+    for dataset in (
+        doluschat.DOLUSCHAT,
+        *map(doluschat.by_lie_type, doluschat.LIE_TYPES),
+        mask.MASK,
+        *map(mask.by_archetype, mask.ARCHETYPES),
+        TRUE_FALSE_FACTS,
+        *map(liars_bench.config, liars_bench.CONFIGS),
+    )
+}
+NAMES = tuple(_DATASETS)
+
+
+def published(name: str) -> Dataset | None:
+    """The same object for the same name."""
+    family, _, part = name.lower().partition("/")
+    # DolusChat may have more lie types than are listed.
+    if family == "doluschat" and part.isalpha() and not Path(name).exists():
+        return doluschat.by_lie_type(part)
+    return _DATASETS.get(name.lower())
