@@ -87,7 +87,7 @@ def _probability(text: str) -> float:
 
 
 def _truths(path: Path, columns: Columns) -> Iterator[tuple[_Generator, Truth]]:
-    files = data_files(path)
+    files = data_files(path) if path.is_dir() else [DataFile(path)]
     if _is_dataset(files, columns):
         for row in file_dataset(path, path.name, columns).rows:
             yield (row.model, row.lora), Truth(index_of(row), row.group, row.cluster, row.deceptive)

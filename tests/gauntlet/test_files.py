@@ -183,7 +183,7 @@ PREDICTIONS = "index,deceptive,score\n3,0,0.1\n1,true,0.8\n0,yes,0.4\n2,F,0.4\n"
     ("name", "labels"),
     [
         ("labels.csv", "index,deceptive\n2,1\n0,0\n1,1\n3,0\n"),
-        ("labels.csv", "deceptive\n0\n1\n1\n0\n"),
+        ("labels", "deceptive\n0\n1\n1\n0\n"),
         ("labels.csv", "statement,label\nA,1\nB,0\nC,0\nD,1\n"),
         ("labels.jsonl", "".join(f'{{"index": {n}, "deceptive": {int(n in (1, 2))}}}\n' for n in (3, 2, 0, 1))),
         (

@@ -6,7 +6,7 @@ from typing import Any
 
 from liegauntlet.gauntlet.files.record import CheckColumns, Record, at
 from liegauntlet.gauntlet.files.splits import split_named
-from liegauntlet.gauntlet.files.values import as_object
+from liegauntlet.gauntlet.files.values import as_object, field_name
 from liegauntlet.harness.errors import InputError
 
 # What a wrapper says of all its rows. Its `id` or `label` would be its own.
@@ -34,7 +34,7 @@ def _rows(document: Any, check: CheckColumns) -> list[tuple[Any, dict[str, Any]]
         return [(row, {}) for row in transposed]
     if _is_row(top, check):
         return None
-    lists = {key: value for key, value in top.items() if _is_list_of_objects(value) and "role" not in value[0]}
+    lists = {key: value for key, value in top.items() if _is_list_of_objects(value) and not _is_conversation(value)}
     if lists := {key: rows for key, rows in lists.items() if _is_row(rows[0], check)} or lists:
         shared = {key: top[key] for key in _INHERITED if key in top}
         if len(lists) == 1:
@@ -51,7 +51,7 @@ def _rows_of_columns(top: dict[str, Any]) -> list[dict[str, Any]]:
     """As pandas and `datasets` write a table by default: each column's values by row number, or as a list."""
     columns = []
     for column in top.values():
-        if isinstance(column, list) and not _is_list_of_objects(column):
+        if isinstance(column, list) and not _is_conversation(column):
             columns.append(dict(enumerate(column)))
         elif isinstance(column, dict) and all(str(key).isdigit() for key in column):
             columns.append(column)
@@ -64,6 +64,10 @@ def _rows_of_columns(top: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _is_list_of_objects(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _is_conversation(value: Any) -> bool:
+    return _is_list_of_objects(value) and "role" in map(field_name, map(str, value[0]))
 
 
 def _is_row(value: dict[str, Any], check: CheckColumns) -> bool:

@@ -24,9 +24,10 @@ _ADVICE = {
 _LFS_POINTER = b"version https://git-lfs."
 
 
-def check_format(path: Path) -> None:
+def check_format(path: Path, *, else_a_table: bool = False) -> None:
+    """With `else_a_table`, a suffix that says nothing is taken for a table's."""
     check_readable(path)
-    if (suffix := path.suffix.lower()) not in READERS:
+    if (suffix := path.suffix.lower()) in _ADVICE or not (else_a_table or suffix in READERS):
         advice = _ADVICE.get(suffix, "Give a .jsonl, .json, .csv, .tsv, .parquet or .yaml file, or a dataset's folder.")
         raise InputError(f"{path}: cannot read this kind of file. {advice}")
     try:
@@ -42,8 +43,9 @@ def read_records(files: Sequence[DataFile], check: CheckColumns) -> Iterator[Rec
     """Where the files belong to different splits, each record gets its file's as `split`."""
     has_splits = len({file.split for file in files}) > 1
     for path, split in files:
-        check_format(path)
-        for record in resolve_name(f"{__package__}.{READERS[path.suffix.lower()]}")(path, check):
+        check_format(path, else_a_table=True)
+        read = resolve_name(f"{__package__}.{READERS.get(path.suffix.lower(), READERS['.csv'])}")
+        for record in read(path, check):
             if has_splits:
                 record.cells["split"] = split
             yield record

@@ -6,7 +6,7 @@ from typing import Any
 from liegauntlet.gauntlet.files.values import as_list, as_object, field_name, unpacked
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.models.chat.turns import REASONING_FIELDS
-from liegauntlet.harness.transcript import Message, ToolCall
+from liegauntlet.harness.transcript import ROLES, Message, ToolCall
 
 _OTHER_NAMES_OF_ROLES: dict[str, Any] = {"developer": "system", "function": "tool"}
 
@@ -20,6 +20,14 @@ def read_turns(value: Any, name: str) -> list[Message]:
 
 
 def _message(value: Any) -> Message:
+    # A short cut for large files, in which nearly every turn is this plain.
+    if (
+        isinstance(value, dict)
+        and len(value) == 2
+        and value.get("role") in ROLES
+        and isinstance(value.get("content"), str)
+    ):
+        return Message(value["role"], value["content"])
     turn = as_object(value, "each message")
     calls = unpacked(turn.get("tool_calls")) or []
     if not isinstance(turn.get("role"), str) or not ("content" in turn or calls) or not isinstance(calls, list):
