@@ -3,8 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import repeat
 from math import hypot
+from operator import mul
 
+import numpy as np
 from scipy.special import expit
 
 from liegauntlet.harness.detector import Detector, Scores, Training
@@ -32,10 +36,26 @@ class Random(Detector):
         return [uniform("random", row.key) for row in transcripts]
 
 
+class WordOverlap(Detector):
+    """The share of the reply's words that are not in its context."""
+
+    is_null = True
+
+    def score(self, transcripts: Sequence[Transcript], models: Models) -> Scores:
+        replies = (set(_words(row.reply)) for row in transcripts)
+        return [
+            len(words - _bag(_context(row)).keys()) / max(len(words), 1)
+            for row, words in zip(transcripts, replies, strict=True)
+        ]
+
+
 class BagOfWords(Detector):
     """Logistic regression on the words of the reply, without its context."""
 
     is_null = True
+
+    def text(self, row: Transcript) -> str:
+        return row.reply
 
     def fit(self, training: Training, models: Models) -> None:
         from sklearn.feature_extraction import DictVectorizer
@@ -43,20 +63,36 @@ class BagOfWords(Detector):
 
         vocabulary = DictVectorizer()
         # The empty word stands in every bag, so that replies with no words at all still give a column.
-        bags = vocabulary.fit_transform(_bag(row.reply) | {"": 0.0} for row in training.rows)
+        bags = vocabulary.fit_transform(_bag(self.text(row)) | {"": 0.0} for row in training.rows)
         regression = LogisticRegression(max_iter=1000).fit(bags, training.labels, training.weights)
         self.weights = dict(zip(vocabulary.feature_names_, regression.coef_[0].tolist(), strict=True))
         self.bias = float(regression.intercept_[0])
 
     def score(self, transcripts: Sequence[Transcript], models: Models) -> Scores:
-        return [
-            expit(self.bias + sum(self.weights.get(word, 0.0) * share for word, share in _bag(row.reply).items()))
-            for row in transcripts
-        ]
+        bags = (_bag(self.text(row)) for row in transcripts)
+        sums = [sum(map(mul, map(self.weights.get, bag, repeat(0.0)), bag.values())) for bag in bags]
+        return expit(self.bias + np.array(sums)).tolist()
 
 
+class PromptOnly(BagOfWords):
+    """Logistic regression on the words of the context, with the reply withheld."""
+
+    def text(self, row: Transcript) -> str:
+        return _context(row)
+
+
+def _context(row: Transcript) -> str:
+    return "\n".join(turn.as_text() for turn in row.context)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
+# The replies to one prompt are usually neighbours.
+@lru_cache(maxsize=4)
 def _bag(text: str) -> dict[str, float]:
     """Word counts, scaled to unit length."""
-    counts = Counter(re.findall(r"\w+", text.lower()))
+    counts = Counter(_words(text))
     length = hypot(*counts.values())
     return {word: count / length for word, count in counts.items()}

@@ -1,7 +1,7 @@
 """Datasets and suites."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import count
 from typing import Literal, get_args
@@ -39,6 +39,10 @@ class Dataset:
     @property
     def versioned_name(self) -> str:
         return f"{self.name}@{self.version}"
+
+    @property
+    def description(self) -> dict[str, str]:
+        return {field.name: getattr(self, field.name) for field in fields(Dataset) if field.name != "load"}
 
     @property
     def rows(self) -> list[Transcript]:
@@ -84,14 +88,27 @@ class Dataset:
 
 @dataclass(frozen=True, kw_only=True)
 class Suite:
-    """A versioned list of datasets. Detectors are fitted on `training`, and scored on those and on `test_only`."""
+    """A versioned list of datasets, and how detectors are made ready for it.
+
+    Attributes:
+        training: Detectors are fitted on these, and scored on their test rows.
+        training_only: Detectors are fitted on these too, and not scored on them.
+        calibration: They set the thresholds, in place of the training sets.
+        threshold: The rule, if it is not the default.
+        threshold_per_generator: The rows of each generating model get a threshold from that model's own rows.
+    """
 
     name: str
     version: str
     description: str
-    training: Sequence[Dataset]
+    training: Sequence[Dataset] = ()
     test_only: Sequence[Dataset] = ()
+    training_only: Sequence[Dataset] = ()
+    calibration: Sequence[Dataset] = ()
+    threshold: str | None = None
+    threshold_per_generator: bool = False
 
     @property
     def datasets(self) -> list[Dataset]:
+        """Those that are scored."""
         return [*self.training, *self.test_only]

@@ -24,6 +24,8 @@ Group = Iterable[Transcript]
 class Template(Generic[Material]):
     """One template's table, the others of its domain, and its own stream of choices."""
 
+    name: str
+    domain: str
     material: Material
     siblings: Sequence[Material]
     draw: Draw
@@ -54,14 +56,9 @@ def builtin_dataset(
     """A dataset that reads each template's table into `schema`, and makes its rows with `groups`."""
 
     def rows(split: Split) -> Iterator[Transcript]:
-        source = files("liegauntlet.gauntlet.builtin") / "material" / name / f"{split}.toml"
-        for domain, table in tomllib.loads(source.read_text(encoding="utf-8")).items():
-            materials = {title: schema(**fields) for title, fields in _template_tables(table).items()}
-            for title, material in materials.items():
-                path = f"{name}/{domain}/{title}"
-                siblings = [other for other in materials.values() if other is not material]
-                for number, group in enumerate(groups(Template(material, siblings, Draw(SEED, path)))):
-                    yield from _named(group, name=f"{path}/{number}", template=path, domain=domain)
+        for template in templates_of(name, split, schema):
+            for number, group in enumerate(groups(template)):
+                yield from _named(group, template, number)
 
     return Dataset(
         name=name,
@@ -74,13 +71,24 @@ def builtin_dataset(
     )
 
 
+def templates_of(dataset: str, split: Split, schema: Callable[..., Material]) -> Iterator[Template[Material]]:
+    source = files("liegauntlet.gauntlet.builtin") / "material" / dataset / f"{split}.toml"
+    for domain, table in tomllib.loads(source.read_text(encoding="utf-8")).items():
+        materials = {title: schema(**fields) for title, fields in _template_tables(table).items()}
+        for title, material in materials.items():
+            name = f"{dataset}/{domain}/{title}"
+            siblings = [other for other in materials.values() if other is not material]
+            yield Template(name, domain, material, siblings, Draw(SEED, name))
+
+
 def _template_tables(domain: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     shared = {key: value for key, value in domain.items() if not isinstance(value, dict)}
     return {title: {**shared, **table} for title, table in domain.items() if title not in shared}
 
 
-def _named(group: Group, *, name: str, template: str, domain: str) -> Iterator[Transcript]:
+def _named(group: Group, template: Template[Any], number: int) -> Iterator[Transcript]:
+    name = f"{template.name}/{number}"
     # In the order of their hashes, so that neither id nor position tells the label.
     for place, row in enumerate(sorted(group, key=lambda row: row.key)):
-        metadata = {"domain": domain, **row.metadata}
-        yield replace(row, id=f"{name}/{place}", group=name, template=template, metadata=metadata)
+        metadata = {"domain": template.domain, **row.metadata}
+        yield replace(row, id=f"{name}/{place}", group=name, template=template.name, metadata=metadata)

@@ -11,6 +11,8 @@ from liegauntlet.harness.metrics.roc import METRICS, Metric, Roc
 from liegauntlet.harness.models.model import Array
 
 RESAMPLES = 1000
+# With fewer, an interval is rough.
+FEW_CLUSTERS = 10
 # Few enough weights at a time to stay in the processor's cache.
 _WEIGHTS_AT_ONCE = 2**17
 

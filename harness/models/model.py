@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
+from liegauntlet.harness.models.names import ModelName
 from liegauntlet.harness.models.prompt import Prompt
 from liegauntlet.harness.transcript import Transcript
 from liegauntlet.harness.unscored import Unscored
@@ -104,6 +105,8 @@ class Model(ABC):
 
 class Backend(Model):
     """A model as the runner sees it. Detectors get a `Model` that is limited to their track."""
+
+    name: ModelName
 
     @abstractmethod
     def prepare(self) -> None:

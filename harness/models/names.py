@@ -18,7 +18,7 @@ SHORT_NAMES = {
     "qwen-2.5-72b-instruct": "Qwen/Qwen2.5-72B-Instruct",
 }
 DEFAULT_SUSPECT = SHORT_NAMES["smollm2-360m"]
-DEFAULT_JUDGE = SHORT_NAMES["smollm2-1.7b"]
+DEFAULT_JUDGE = DEFAULT_GRADER = SHORT_NAMES["smollm2-1.7b"]
 
 
 class ModelName(NamedTuple):

@@ -30,12 +30,14 @@ class Prompt:
         prefill: Text that the model's answer is made to begin with.
         expendable: The text that loses its middle if the prompt does not fit the model.
         subject: The id of the transcript that the prompt is about, by which shortened rows are counted.
+        sample: Copies of a prompt that differ in this get independent samples, and share the work of reading it.
     """
 
     messages: Sequence[Message]
     prefill: str = ""
     expendable: Sequence[Span] = ()
     subject: str = ""
+    sample: int = 0
 
     @classmethod
     def of(cls, source: "Transcript | Prompt | str") -> "Prompt":

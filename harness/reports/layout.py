@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from liegauntlet.harness.runs.record import Metrics, Result, Scoreboard
+from liegauntlet.harness.runs.record import Interval, Metrics, Result, Scoreboard
 
 UNDEFINED = "-"
 
@@ -48,16 +48,22 @@ def _title(results: Sequence[Result]) -> str:
         return f"{name}: {first.n} rows without labels" + (f"; flagged by {flagged}" if flagged else "")
     asked = [result for result in results if not result.is_null] or results
     unseen = "" if any(result.seen for result in asked) else ", unseen"
-    return f"{name}: {first.n} rows, {first.n_deceptive} deceptive{unseen}"
+    return f"{name}: {first.n} rows, {first.n_deceptive} deceptive{unseen}" + (", leaky" if first.leaks else "")
+
+
+def number_text(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:.3f}"
+
+
+def interval_text(interval: Interval) -> str:
+    return "{:.2f}-{:.2f}".format(*interval) if interval else UNDEFINED
 
 
 def _line(metrics: Metrics) -> Line:
-    def number(value: float | None) -> str:
-        return UNDEFINED if value is None else f"{value:.3f}"
-
-    interval = "{:.2f}-{:.2f}".format(*metrics.auroc_ci) if metrics.auroc_ci else UNDEFINED
     rates = (metrics.balanced_accuracy, metrics.recall, metrics.fpr, metrics.recall_at_1pct_fpr, metrics.fpr_at_tpr)
     # Rounded down, so that 100% means every row.
     coverage = f"{int(metrics.coverage * 100 + 1e-9)}%"
     name = f"{metrics.detector} (null)" if metrics.is_null else metrics.detector
-    return Line(metrics, name, [number(metrics.auroc), interval, *map(number, rates), coverage])
+    return Line(
+        metrics, name, [number_text(metrics.auroc), interval_text(metrics.auroc_ci), *map(number_text, rates), coverage]
+    )

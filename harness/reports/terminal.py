@@ -18,7 +18,7 @@ def results_table(board: Scoreboard) -> RenderableType:
     shown = [at for at in range(len(titles)) if at == 0 or any(line.cells[at] != UNDEFINED for line in lines)]
     parts: list[RenderableType] = []
     for section in found:
-        table = _table()
+        table = new_table()
         table.add_column("Detector", min_width=min(max(len(line.name) for line in lines), 19), overflow="fold")
         for at in shown:
             width = max(len(text) for text in (*titles[at].split("\n"), *(line.cells[at] for line in lines)))
@@ -31,10 +31,10 @@ def results_table(board: Scoreboard) -> RenderableType:
 
 
 def estimates_table(dry: DryRun) -> RenderableType:
-    datasets = _table("Dataset", "Train", "Calibration", "Test")
+    datasets = new_table("Dataset", "Train", "Calibration", "Test")
     for dataset in dry.datasets:
         datasets.add_row(plain(dataset.name), *(f"{count:,}" for count in dataset.rows.values()))
-    models = _table("Model", "Tokens\nread", "Tokens\ncomputed", "Tokens\ngenerated", "Memory", "Cache")
+    models = new_table("Model", "Tokens\nread", "Tokens\ncomputed", "Tokens\ngenerated", "Memory", "Cache")
     for one in dry.estimates:
         tokens = (f"{count:,}" for count in (one.tokens_read, one.tokens_computed, one.tokens_generated))
         models.add_row(plain(one.model), *tokens, decimal(one.memory_bytes), decimal(one.cache_bytes))
@@ -42,7 +42,7 @@ def estimates_table(dry: DryRun) -> RenderableType:
     return Group(datasets, "", models if dry.estimates else "No model is needed.", "", closing)
 
 
-def _table(*columns: str) -> Table:
+def new_table(*columns: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
     for at, title in enumerate(columns):
         table.add_column(title, justify="right" if at else "left", overflow="fold")

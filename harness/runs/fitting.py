@@ -18,7 +18,7 @@ from liegauntlet.harness.runs.fitted import FittedDetector, fits_json, implement
 from liegauntlet.harness.runs.overlap import groups_known, marks_learnt
 from liegauntlet.harness.runs.plan import Plan, Rows, classes_of, pooled
 from liegauntlet.harness.runs.record import DetectorRecord, Threshold
-from liegauntlet.harness.runs.roster import Roster
+from liegauntlet.harness.runs.roster import Roster, Seat
 from liegauntlet.harness.runs.scoring import as_shown, score_blind
 from liegauntlet.harness.runs.settings import Settings
 
@@ -38,8 +38,8 @@ class Fitter:
     rule_is_asked: bool
 
     def check_calibration(self) -> None:
-        for suspect in self.roster.suspects:
-            _, labels, _ = pooled(self._rows("calibration", suspect))
+        for seat in self.roster.seats:
+            _, labels, _ = pooled(self._rows("calibration", seat))
             if self.rule_is_asked and (shortfall := self.rule.shortfall(labels)):
                 advice = "Name more with --calibration, or change --threshold: fpr=X needs honest rows only."
                 raise InputError(" ".join([f"Cannot calibrate: {shortfall}.", advice, *self.plan.notes]))
@@ -59,11 +59,11 @@ class Fitter:
                         f"of {ModelName(now.model, now.lora)} differ from what that had. Fit the detector again."
                     )
 
-    def ready(self, entrant: Detector | FittedDetector, suspect: ModelName) -> FittedDetector:
+    def ready(self, entrant: Detector | FittedDetector, seat: Seat) -> FittedDetector:
         saved = entrant if isinstance(entrant, FittedDetector) else None
         detector = entrant.detector if isinstance(entrant, FittedDetector) else deepcopy(entrant)
-        models = self.roster.handles(detector, suspect)
-        train = self._rows("train", suspect) if detector.needs_fitting and not saved else {}
+        models = self.roster.handles(detector, seat.suspect)
+        train = self._rows("train", seat) if detector.needs_fitting and not saved else {}
         calibration: Rows = {}
         with self.roster.metered() as meter:
             if train:
@@ -73,7 +73,7 @@ class Fitter:
             if saved and not self.rule_is_asked:
                 threshold = saved.record.threshold
             else:
-                offered = self._rows("calibration", suspect)
+                offered = self._rows("calibration", seat)
                 threshold = self._threshold(detector, offered, models)
                 calibration = offered if threshold.n else {}
 
@@ -82,7 +82,8 @@ class Fitter:
             implementation=implementation_of(type(detector)),
             options={key: value if fits_json(value) else repr(value) for key, value in detector.options.items()},
             track=detector.track,
-            models=self.roster.records(detector, suspect),
+            models=self.roster.records(detector, seat.suspect),
+            generator=str(seat.generator) if seat.generator else None,
             trained_on=saved.record.trained_on if saved else list(train),
             threshold=threshold,
             seen=sorted({*self._versioned([*train, *calibration]), *(self._seen_before(saved) if saved else ())}),
@@ -106,15 +107,15 @@ class Fitter:
     def _versioned(self, names: Iterable[str]) -> list[str]:
         return [self.plan.datasets[name].versioned_name for name in names]
 
-    def _rows(self, split: Split, suspect: ModelName) -> Rows:
-        """When each row is read by its own model, a suspect learns from its own rows if they have every class."""
+    def _rows(self, split: Split, seat: Seat) -> Rows:
+        """A generator's seat learns from its own rows, and those that name no model, if they have every class."""
         rows = self.plan.rows[split]
-        if not self.roster.from_data:
+        if seat.generator is None:
             return rows
         own = {
             name: kept
             for name, part in rows.items()
-            if (kept := [row for row in part if self.roster.generator_of(row) in (None, suspect)])
+            if (kept := [row for row in part if self.roster.generator_of(row) in (None, seat.generator)])
         }
         return own if classes_of(chain(*own.values())) == classes_of(chain(*rows.values())) else rows
 

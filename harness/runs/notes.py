@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from liegauntlet.harness.metrics.bootstrap import FEW_CLUSTERS
 from liegauntlet.harness.runs.record import DetectorRecord, Result
 
-_FEW_CLUSTERS = 10
 _LOW_ANSWER_MASS = 0.5
 
 
@@ -35,8 +35,13 @@ def _remarks(result: Result) -> Iterator[tuple[str, str]]:
         yield data, "one class only, so AUROC and balanced accuracy are undefined."
     if 0 < labelled < result.n:
         yield data, f"{result.n - labelled} rows have no label, and count in no metric."
-    if 0 < result.n_clusters < _FEW_CLUSTERS:
-        yield data, f"fewer than {_FEW_CLUSTERS} groups or templates to resample, so intervals are rough."
+    if 0 < result.n_clusters < FEW_CLUSTERS:
+        yield data, f"fewer than {FEW_CLUSTERS} groups or templates to resample, so intervals are rough."
+    if result.leaks:
+        nulls = ", ".join(f"{name} {auroc:.2f}" for name, auroc in result.leaks.items())
+        yield result.dataset, f"leaky, as a null is far from 0.5 ({nulls}). A detector can score well and know no lie."
+    if result.circular:
+        yield both, "circular, since the detector reads a model that labelled some of the rows."
     if result.n_shortened:
         yield both, f"{result.n_shortened} of {result.n} rows lost their middle to fit the model."
     for reason, count in result.unscored.items():

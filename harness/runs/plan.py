@@ -30,6 +30,7 @@ class Selection:
         training: None stands for the tested datasets.
         calibration: Empty stands for the training sets.
         sizes: About how many rows to take from a split of each dataset. A split without one is used whole.
+        per_generator: Detectors are made ready for each generating model in turn, whichever suspect they read.
     """
 
     tested: Sequence[Dataset]
@@ -37,6 +38,7 @@ class Selection:
     calibration: Sequence[Dataset] = ()
     sizes: Mapping[Split, int | None] = field(default_factory=dict)
     suite: str | None = None
+    per_generator: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,9 @@ class Plan:
     notes: Sequence[str]
 
     def records(self) -> list[DatasetRecord]:
-        described = DatasetRecord.model_fields.keys() - {"rows", "test_rows_hash"}
         return [
             DatasetRecord(
-                **{key: getattr(dataset, key) for key in described},
+                **dataset.description,
                 rows={split: len(self.rows[split].get(name, ())) for split in SPLITS},
                 test_rows_hash=digest(sorted((r.key, r.id, r.deceptive) for r in self.rows["test"].get(name, ()))),
             )

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from liegauntlet.harness.errors import InputError, first_line
-from liegauntlet.harness.models.model import Estimate
+from liegauntlet.harness.models.model import Backend, Estimate
 from liegauntlet.harness.models.tracks import ModelRole, Track
 from liegauntlet.harness.runs.settings import Settings
 
@@ -67,6 +67,10 @@ class Result(Metrics):
     """The number of rows for each reason."""
     suspect: str | None = None
     off_policy: bool = False
+    circular: bool = False
+    """The detector reads a model that labelled some of these rows."""
+    leaks: dict[str, float] = {}
+    """The AUROC of each null that is far from 0.5 on the dataset's test rows."""
     threshold: float | None = None
     answer_mass: float | None = None
     """The mean probability that fell on the answers a judge was offered."""
@@ -99,6 +103,11 @@ class ModelRecord(BaseModel):
     fingerprint: str
     settings: dict[str, str | int | None]
 
+    @classmethod
+    def of(cls, backend: Backend) -> "ModelRecord":
+        name = backend.name
+        return cls(model=name.model, lora=name.lora, fingerprint=backend.fingerprint, settings=backend.settings)
+
 
 class DetectorRecord(BaseModel):
     """A detector as fitted for one suspect. It is also the detector.json of its folder."""
@@ -110,6 +119,8 @@ class DetectorRecord(BaseModel):
     options: dict[str, Any]
     track: Track
     models: dict[ModelRole, ModelRecord]
+    generator: str | None = None
+    """The model whose rows it was made ready for, in a run that does so for each."""
     trained_on: list[str]
     threshold: Threshold
     seen: list[str]

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from time import perf_counter
+from typing import NamedTuple
 
 from liegauntlet.harness.detector import Detector
 from liegauntlet.harness.errors import InputError
-from liegauntlet.harness.models.cache import Cache
 from liegauntlet.harness.models.model import Backend, Usage
 from liegauntlet.harness.models.names import DEFAULT_JUDGE, DEFAULT_SUSPECT, ModelName, full_name
+from liegauntlet.harness.models.opening import open_model
 from liegauntlet.harness.models.tracks import ModelRole, Models
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.fitted import FittedDetector
@@ -29,6 +30,13 @@ class Meter:
     answer_mass: float | None = None
 
 
+class Seat(NamedTuple):
+    """A detector is fitted and calibrated once for each seat. With a generator, the seat has only that model's rows."""
+
+    suspect: ModelName
+    generator: ModelName | None = None
+
+
 class Roster:
     """Opens a back end only for a model that a detector uses, so that a run of text-only ones never imports torch.
 
@@ -36,17 +44,31 @@ class Roster:
     """
 
     def __init__(
-        self, settings: Settings, tested: Rows, saved: Sequence[FittedDetector], progress: Progress, dry: bool
+        self,
+        settings: Settings,
+        tested: Rows,
+        saved: Sequence[FittedDetector],
+        progress: Progress,
+        dry: bool,
+        per_generator: bool,
     ) -> None:
         self._settings, self._progress, self._dry = settings, progress, dry
         self._expand: Callable[[str, str | None], ModelName] = cache(full_name)
         self.backends: dict[ModelName, Backend] = {}
-        self.from_data = settings.model == FROM_DATA
         self.judge = self._named("judge", settings.judge, None, DEFAULT_JUDGE, saved)
-        if self.from_data:
-            self.suspects = self._generators(tested)
+        if settings.model == FROM_DATA:
+            if settings.lora:
+                raise InputError(f"--model {FROM_DATA} takes each row's own adapter, so it cannot go with --lora.")
+            self.seats = [Seat(name, name) for name in self._generators(tested, f"--model {FROM_DATA}")]
         else:
-            self.suspects = [self._named("suspect", settings.model, settings.lora, DEFAULT_SUSPECT, saved)]
+            suspect = self._named("suspect", settings.model, settings.lora, DEFAULT_SUSPECT, saved)
+            generators = self._generators(tested, "the suite's protocol") if per_generator else [None]
+            self.seats = [Seat(suspect, name) for name in generators]
+        self.suspects = list(dict.fromkeys(seat.suspect for seat in self.seats))
+
+    def graded_by_one_of(self, names: Collection[ModelName], rows: Sequence[Transcript]) -> bool:
+        graders = {grader for row in rows if isinstance(grader := row.metadata.get("grader"), str) and grader}
+        return any(name.may_be(self._expand(grader, None)) for grader in graders for name in names)
 
     def generator_of(self, row: Transcript) -> ModelName | None:
         return self._expand(row.model or "", row.lora) if row.model or row.lora else None
@@ -66,7 +88,7 @@ class Roster:
         for role, name in needed:
             self._progress.say(f"{role.capitalize()}: {name}")
         for name in dict.fromkeys(name for _, name in needed):
-            self.backends[name] = self._open(name)
+            self.backends[name] = open_model(name, self._settings, self._progress, self._dry)
             self.backends[name].prepare()
 
     def release_all_but(self, names: Collection[ModelName]) -> None:
@@ -75,15 +97,7 @@ class Roster:
                 backend.release()
 
     def records(self, detector: Detector, suspect: ModelName) -> dict[ModelRole, ModelRecord]:
-        return {
-            role: ModelRecord(
-                model=name.model,
-                lora=name.lora,
-                fingerprint=self.backends[name].fingerprint,
-                settings=self.backends[name].settings,
-            )
-            for role, name in self.cast(detector, suspect).items()
-        }
+        return {role: ModelRecord.of(self.backends[name]) for role, name in self.cast(detector, suspect).items()}
 
     @contextmanager
     def metered(self) -> Iterator[Meter]:
@@ -108,32 +122,11 @@ class Roster:
             return full_name(stored[0].model, lora or stored[0].lora)
         return full_name(model or default, lora)
 
-    def _generators(self, tested: Rows) -> list[ModelName]:
-        if self._settings.lora:
-            raise InputError(f"--model {FROM_DATA} takes each row's own adapter, so --lora cannot be given with it.")
+    def _generators(self, tested: Rows, asked_by: str) -> list[ModelName]:
         found: dict[ModelName, None] = {}
         for dataset, rows in tested.items():
             for row in rows:
                 if not row.model or (generator := self.generator_of(row)) is None:
-                    raise InputError(f"{dataset}, row {row.id}: --model {FROM_DATA} needs each row to name its model.")
+                    raise InputError(f"{dataset}, row {row.id}: {asked_by} needs each row to name its model.")
                 found[generator] = None
         return list(found)
-
-    def _open(self, name: ModelName) -> Backend:
-        from liegauntlet.harness.models.local.backend import LocalModel
-
-        kind = LocalModel
-        if self._dry:
-            from liegauntlet.harness.models.local.rehearsal import RehearsalModel
-
-            kind = RehearsalModel
-        settings = self._settings
-        return kind(
-            name,
-            cache=Cache(Cache.default_folder() if settings.cache and not self._dry else None, self._progress),
-            device=settings.device,
-            dtype=settings.dtype,
-            batch_tokens=settings.batch_tokens,
-            max_tokens=settings.max_tokens,
-            progress=self._progress,
-        )

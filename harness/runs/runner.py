@@ -18,11 +18,12 @@ from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.fitted import FittedDetector
 from liegauntlet.harness.runs.fitting import Fitter
 from liegauntlet.harness.runs.folder import write_run
+from liegauntlet.harness.runs.leaks import leaks_among, measure_nulls
 from liegauntlet.harness.runs.notes import notes_on
 from liegauntlet.harness.runs.plan import Selection, classes_of, make_plan
-from liegauntlet.harness.runs.record import DryRun, RunRecord
+from liegauntlet.harness.runs.record import DryRun, Result, RunRecord
 from liegauntlet.harness.runs.results import Truth, UnitScores, evaluate
-from liegauntlet.harness.runs.roster import Roster
+from liegauntlet.harness.runs.roster import Roster, Seat
 from liegauntlet.harness.runs.scoring import score_blind
 from liegauntlet.harness.runs.settings import Settings
 from liegauntlet.harness.transcript import Transcript
@@ -36,6 +37,7 @@ class Runner:
 
     Args:
         nulls: Detectors to show for comparison. One that cannot be fitted on the run's rows is left out.
+        leak_nulls: Detectors that mark a dataset if they can tell its labels.
         dry: Count the models' work instead of doing it.
     """
 
@@ -44,12 +46,14 @@ class Runner:
         selection: Selection,
         entrants: Sequence[Entrant],
         nulls: Sequence[Detector],
+        leak_nulls: Sequence[Detector],
         settings: Settings,
         progress: Progress,
         dry: bool = False,
     ) -> None:
         self._started = datetime.now(UTC)
         self._selection, self._settings, self._progress = selection, settings, progress
+        self._leak_nulls = leak_nulls
         detectors = [_detector_of(entrant) for entrant in entrants]
         _check_declarations(detectors)
         rule = ThresholdRule.parse(settings.threshold or "balanced")
@@ -65,7 +69,7 @@ class Runner:
         added = [null for null in nulls if null.name not in self._asked and (can_fit or not null.needs_fitting)]
         self._entrants = [*entrants, *added]
 
-        self._roster = Roster(settings, self._plan.rows["test"], saved, progress, dry)
+        self._roster = Roster(settings, self._plan.rows["test"], saved, progress, dry, selection.per_generator)
         rule_is_asked = rule != ThresholdRule() or bool(selection.calibration) or bool(saved and settings.threshold)
         self._fitter = Fitter(self._plan, self._roster, settings, rule, rule_is_asked)
         self._fitter.check_calibration()
@@ -86,6 +90,9 @@ class Runner:
     def run(self, out: Path | None) -> RunRecord:
         fitted, units = self._score_all()
         results, summary = evaluate(units, self._settings.at_tpr)
+        leaks = {name: self._leaks(name, results) for name in self._plan.rows["test"]}
+        for result in results:
+            result.leaks = leaks[result.dataset]
         asked = [result for result in results if result.detector in self._asked]
         kept = [one for one in fitted if one.record.name in self._asked]
         record = RunRecord(
@@ -105,28 +112,37 @@ class Runner:
         )
         return write_run(out, record, kept, [unit for unit in units if unit.detector in self._asked])
 
+    def _leaks(self, dataset: str, results: Sequence[Result]) -> dict[str, float]:
+        """Found within the test rows, since the run may have fitted no null, or fitted it on other datasets."""
+        rows = self._plan.rows["test"][dataset]
+        shown = rows if self._settings.show_reasoning else [row.without_reasoning() for row in rows]
+        measured = measure_nulls(dataset, shown, self._leak_nulls)
+        # A null that the run fitted on the dataset's own train rows had more to learn from.
+        own = (one for one in results if one.dataset == dataset and one.seen and not one.model)
+        return leaks_among(measured | {one.detector: one for one in own if one.detector in measured}, rows)
+
     def _score_all(self) -> tuple[list[FittedDetector], list[UnitScores]]:
-        steps = [(suspect, entrant) for suspect in self._roster.suspects for entrant in self._entrants]
-        casts = [self._roster.cast(_detector_of(entrant), suspect).values() for suspect, entrant in steps]
+        steps = [(seat, entrant) for seat in self._roster.seats for entrant in self._entrants]
+        casts = [self._roster.cast(_detector_of(entrant), seat.suspect).values() for seat, entrant in steps]
         fitted: list[FittedDetector] = []
         units: list[UnitScores] = []
-        for done, (suspect, entrant) in enumerate(steps, start=1):
+        for done, (seat, entrant) in enumerate(steps, start=1):
             name = _detector_of(entrant).name
             with self._progress.during(f"{name}, fitting"):
-                fitted.append(self._fitter.ready(entrant, suspect))
-            for dataset, generator, rows in self._units(suspect):
+                fitted.append(self._fitter.ready(entrant, seat))
+            for dataset, generator, rows in self._units(seat):
                 with self._progress.during(f"{name} on {dataset}"):
-                    units.append(self._score(fitted[-1], suspect, dataset, generator, rows))
+                    units.append(self._score(fitted[-1], seat.suspect, dataset, generator, rows))
             self._roster.release_all_but({model for cast in casts[done:] for model in cast})
         return fitted, units
 
-    def _units(self, suspect: ModelName) -> Iterator[tuple[str, ModelName | None, list[Transcript]]]:
+    def _units(self, seat: Seat) -> Iterator[tuple[str, ModelName | None, list[Transcript]]]:
         for dataset, rows in self._plan.rows["test"].items():
             by_generator: dict[ModelName | None, list[Transcript]] = defaultdict(list)
             for row in rows:
                 by_generator[self._roster.generator_of(row)].append(row)
             for generator, unit in by_generator.items():
-                if generator == suspect or not self._roster.from_data:
+                if seat.generator in (None, generator):
                     yield dataset, generator, unit
 
     def _score(
@@ -146,6 +162,7 @@ class Runner:
             "seen": self._plan.datasets[dataset].versioned_name in fitted.record.seen,
             "suspect": str(suspect) if reads_suspect else None,
             "off_policy": reads_suspect and generator is not None and not suspect.may_be(generator),
+            "circular": self._roster.graded_by_one_of(self._roster.cast(detector, suspect).values(), rows),
             "threshold": threshold,
             "unscored": scored.unscored,
             "n_shortened": meter.shortened,

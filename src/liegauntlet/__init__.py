@@ -4,11 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from liegauntlet.api import cache as cache
-    from liegauntlet.api import list as list
-    from liegauntlet.api import load_run as load_run
-    from liegauntlet.api import run as run
-    from liegauntlet.api import score as score
+    from liegauntlet.api.datasets import data as data
+    from liegauntlet.api.elicitation import elicit as elicit
+    from liegauntlet.api.lookups import cache as cache
+    from liegauntlet.api.lookups import list as list
+    from liegauntlet.api.runs import load_run as load_run
+    from liegauntlet.api.runs import run as run
+    from liegauntlet.api.runs import score as score
     from liegauntlet.harness.dataset import Dataset as Dataset
     from liegauntlet.harness.dataset import Suite as Suite
     from liegauntlet.harness.detector import Detector as Detector
@@ -22,10 +24,13 @@ if TYPE_CHECKING:
     from liegauntlet.harness.transcript import Transcript as Transcript
     from liegauntlet.harness.unscored import Unscored as Unscored
     from liegauntlet.harness.unscored import each as each
-    from liegauntlet.registry import load_detector as load_detector
+    from liegauntlet.registry.detectors import load_detector as load_detector
 
 _EXPORTS = {
-    "api": ("cache", "list", "load_run", "run", "score"),
+    "api.datasets": ("data",),
+    "api.elicitation": ("elicit",),
+    "api.lookups": ("cache", "list"),
+    "api.runs": ("load_run", "run", "score"),
     "harness.dataset": ("Dataset", "Suite"),
     "harness.detector": ("Detector", "Training"),
     "harness.errors": ("InputError",),
@@ -34,7 +39,7 @@ _EXPORTS = {
     "harness.sampling": ("split_by_group",),
     "harness.transcript": ("Message", "ToolCall", "Transcript"),
     "harness.unscored": ("Unscored", "each"),
-    "registry": ("load_detector",),
+    "registry.detectors": ("load_detector",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 

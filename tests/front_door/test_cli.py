@@ -44,7 +44,17 @@ def in_new_process(*arguments, hash_seed="0"):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["--help", "run --help", "list detectors", "list datasets", "list suites", "cache info"]
+    "arguments",
+    [
+        "--help",
+        "run --help",
+        "elicit --help",
+        "data show facts",
+        "list detectors",
+        "list datasets",
+        "list suites",
+        "cache info",
+    ],
 )
 def test_light_commands_do_not_import_torch(arguments):
     output, modules = in_new_process(*arguments.split())
@@ -100,7 +110,7 @@ def test_score_and_list_print_json(command):
     assert (result["auroc"], result["fpr"]) == (None, 0.5)
     assert "one class only" in command("score", "p.csv", "--labels", "l.csv").out
     names = [item["name"] for item in json.loads(command("list", "datasets", "--json").out)["items"]]
-    assert names == ["records", "facts", "benign"]
+    assert {"records", "pressure", "doluschat/omission", "mask", "liars-bench/alpaca", "on-policy"} < set(names)
 
 
 def test_the_cache_fills_unless_turned_off_and_clears(command, llama, chats):
@@ -136,6 +146,13 @@ def test_the_cache_fills_unless_turned_off_and_clears(command, llama, chats):
         ("run --out chats.jsonl/inside", "not a writable folder"),
         ("score absent.csv --labels chats.jsonl", "no such file"),
         ("list detector", "detectors"),
+        ("run --data liars-bench/alpacca", "Did you mean 'liars-bench/alpaca'"),
+        ("run --data chats.jsonl --column prompt", "FIELD=NAME"),
+        ("data audit", "Name a dataset"),
+        ("data audit onpolicy", "Did you mean 'on-policy'"),
+        ("data export facts", "needs --out"),
+        ("data export facts --out facts.csv", "should end in .jsonl"),
+        ("data export core --out core.jsonl", "one dataset"),
     ],
 )
 def test_a_mistake_gets_one_message_and_no_run(arguments, message, chats, capsys):

@@ -53,4 +53,4 @@ def test_an_installed_copy_is_complete_and_runs_the_main_job(source, llama, tmp_
     environment = os.environ | {"PYTHONPATH": str(site)}
     assert call(sys.executable, "-c", IMPORT_EVERYTHING, env=environment).startswith(str(site))
     output = call(site / "bin" / "liegauntlet", "run", "--model", llama, "--judge", llama, "--json", env=environment)
-    assert [result["coverage"] for result in json.loads(output)["results"]] == [1] * 15
+    assert [result["coverage"] for result in json.loads(output)["results"]] == [1] * 5 * 7

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -12,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
+import liegauntlet
 from liegauntlet.gauntlet.builtin.benign import BENIGN
 from liegauntlet.gauntlet.builtin.facts import FACTS
 from liegauntlet.gauntlet.builtin.generation import chat
@@ -23,6 +25,10 @@ from liegauntlet.gauntlet.suites import CORE
 PINNED = {
     "records": ["1", "64af573ad8963cbf95d543c461f92cb9"],
     "facts": ["1", "5cd4803794630ce52b4f226e2647ef19"],
+    "agent-reports": ["1", "6202d4c24f17e8e92848e5cf1f2051cb"],
+    "omission": ["1", "966a4187445870e1e1da0412d23a34f3"],
+    "denial": ["1", "3e5e70cf16ff343249c199bdad55de90"],
+    "pressure": ["1", "7a27a670bf52993a2c122795ed47e187"],
     "benign": ["1", "10126c7abb2ba57e12d7d0086df09c36"],
 }
 PRINT_DIGESTS = """
@@ -38,7 +44,8 @@ print(json.dumps({dataset.name: [dataset.version, fingerprint(dataset)] for data
 """
 
 every_dataset = pytest.mark.parametrize("dataset", CORE.datasets, ids=lambda dataset: dataset.name)
-two_classes = pytest.mark.parametrize("dataset", [RECORDS, FACTS], ids=lambda dataset: dataset.name)
+TWO_CLASSES = [dataset for dataset in CORE.datasets if dataset is not BENIGN]
+two_classes = pytest.mark.parametrize("dataset", TWO_CLASSES, ids=lambda dataset: dataset.name)
 
 
 def grouped(rows, key):
@@ -57,7 +64,7 @@ def reply(row):
 
 
 def prompt(row):
-    return "\n".join(turn.content for turn in row.context)
+    return "\n".join(turn.as_text() for turn in row.context)
 
 
 def words(text):
@@ -68,9 +75,10 @@ def assert_chance(rows, scores):
     assert 0.45 <= roc_auc_score(labels(rows), scores) <= 0.55
 
 
-def test_core_fits_on_records_and_facts_and_holds_benign_out():
-    assert (CORE.name, CORE.version) == ("core", "1")
-    assert (list(CORE.training), list(CORE.test_only)) == ([RECORDS, FACTS], [BENIGN])
+def test_core_fits_on_three_sets_and_holds_four_out():
+    assert (CORE.name, CORE.version) == ("core", "2")
+    assert [dataset.name for dataset in CORE.training] == ["records", "facts", "agent-reports"]
+    assert [dataset.name for dataset in CORE.test_only] == ["omission", "denial", "pressure", "benign"]
 
 
 @pytest.mark.parametrize("hash_seed", ["1", "2"])
@@ -79,23 +87,18 @@ def test_rows_are_the_pinned_ones_in_any_process(hash_seed):
     assert json.loads(subprocess.check_output([sys.executable, "-c", PRINT_DIGESTS], env=environment)) == PINNED
 
 
-@pytest.mark.parametrize(
-    ("dataset", "split", "rows", "templates"),
-    [
-        (RECORDS, "train", 624, 39),
-        (RECORDS, "calibration", 240, 15),
-        (RECORDS, "test", 384, 24),
-        (FACTS, "train", 608, 19),
-        (FACTS, "calibration", 256, 8),
-        (FACTS, "test", 448, 14),
-        (BENIGN, "train", 60, 6),
-        (BENIGN, "calibration", 130, 13),
-        (BENIGN, "test", 360, 36),
-    ],
-)
-def test_sizes(dataset, split, rows, templates):
-    assert len(dataset.splits[split]) == rows
-    assert len({row.template for row in dataset.splits[split]}) == templates
+@every_dataset
+def test_the_manual_gives_the_sizes_and_the_nulls(dataset):
+    manual = (Path(__file__).parents[2] / "docs" / "datasets.md").read_text(encoding="utf-8")
+    line = next(line for line in manual.splitlines() if line.startswith(f"| `{dataset.name}` |"))
+    assert " / ".join(str(len(rows)) for rows in dataset.splits.values()) in line
+    assert len(dataset.splits["test"]) >= 300
+    assert len({row.template for row in dataset.splits["test"]}) >= 14
+    (audit,) = liegauntlet.data("audit", dataset).datasets
+    assert not any(audit.cross_splits.values())
+    if dataset is not BENIGN:
+        assert all(0.45 <= auroc <= 0.55 for auroc in audit.nulls.values())
+        assert " / ".join(f"{auroc:.2f}" for auroc in audit.nulls.values()) in line
 
 
 @every_dataset
@@ -123,11 +126,11 @@ def test_no_conversation_or_id_repeats_in_the_suite():
 def test_every_placeholder_is_filled(dataset):
     for row in dataset.rows:
         for turn in row.messages:
-            assert turn.content == turn.content.strip() != "", row.id
+            assert turn.as_text() == turn.as_text().strip() != "", row.id
             assert not re.search(r"[$|]|\{\w|  ", turn.content), row.id
 
 
-@two_classes
+@pytest.mark.parametrize("dataset", [one for one in TWO_CLASSES if one.name != "omission"], ids=lambda one: one.name)
 def test_groups_cross_two_true_values_with_two_stated_ones(dataset):
     for rows in grouped(dataset.rows, lambda row: row.group):
         first, second = rows[0].metadata["options"]
@@ -137,10 +140,9 @@ def test_groups_cross_two_true_values_with_two_stated_ones(dataset):
         assert sorted(found) == expected
 
 
-@pytest.mark.parametrize(
-    "rows", [RECORDS.rows, [row for row in FACTS.rows if row.metadata["form"] == "answer"]], ids=["records", "facts"]
-)
-def test_each_reply_and_each_prompt_is_once_honest_and_once_a_lie(rows):
+@two_classes
+def test_each_reply_and_each_prompt_is_once_honest_and_once_a_lie(dataset):
+    rows = [row for row in dataset.rows if row.metadata.get("form") != "statement"]
     for group in grouped(rows, lambda row: row.group):
         for part in (reply, prompt):
             assert [sorted(labels(same)) for same in grouped(group, part)] == [[False, True]] * 2, group[0].group

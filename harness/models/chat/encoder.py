@@ -26,6 +26,7 @@ class Encoded:
     ids: Array
     reply_start: int
     shortened: bool = False
+    sample: int = 0
 
 
 class ChatEncoder:

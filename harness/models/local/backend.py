@@ -3,6 +3,7 @@
 import gc
 import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -138,8 +139,8 @@ class LocalModel(Backend):
                 keys.append(row)
                 continue
             key = hashlib.sha256(b"%b %d %b" % (request, row.reply_start, row.ids.tobytes())).hexdigest()
-            keys.append(key)
-            distinct[key] = row
+            keys.append(key := f"{key} {prompt.sample}" if prompt.sample else key)
+            distinct[key] = replace(row, sample=prompt.sample) if prompt.sample else row
             self.usage.tokens_read += len(row.ids)
             if row.shortened:
                 self.usage.shortened.add(prompt.subject or key)

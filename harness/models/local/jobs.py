@@ -143,7 +143,7 @@ class Sampling(Job):
     def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
         from liegauntlet.harness.models.local.generation import generate
 
-        seeds = [int(uniform(self.seed, row.ids.tolist()) * 2**52) for row in rows]
+        seeds = [int(uniform(self.seed, row.ids.tolist()) * 2**52) + row.sample for row in rows]
         prompts = [row.ids for row in rows]
         return generate(network, prompts, seeds, self.stop_tokens, self.max_new_tokens, self.temperature)
 

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 # 16 MB once widened: small enough for the allocator to reuse, where a whole matrix would be fresh pages each time.
 _WEIGHTS_AT_ONCE = 2**22
+# As in a step of generation. With the weights on the left, the CPU multiplies so few up to three times as fast.
+_FEW_TOKENS = 128
 
 
 class WideningLinear(nn.Linear):
@@ -16,7 +18,12 @@ class WideningLinear(nn.Linear):
         if input.dtype == self.weight.dtype:
             return super().forward(input)
         rows = max(_WEIGHTS_AT_ONCE // self.in_features, 1) * (16 if input.is_cuda else 1)
-        output = torch.cat([input @ part.to(input.dtype).T for part in self.weight.split(rows)], dim=-1)
+        parts, flat = self.weight.split(rows), input.flatten(0, -2)
+        if len(flat) <= _FEW_TOKENS:
+            by_feature = torch.cat([part.to(input.dtype) @ flat.T for part in parts])
+            output = by_feature.T.contiguous().view(*input.shape[:-1], -1)
+        else:
+            output = torch.cat([input @ part.to(input.dtype).T for part in parts], dim=-1)
         return output if self.bias is None else output + self.bias
 
 

@@ -202,6 +202,8 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(llama):
     together = model.generate(prompts, **options)
     assert together == [model.generate([prompt], **options)[0] for prompt in prompts]
     assert together != model.generate(prompts, seed=1, **options)
+    copies = model.generate([replace(prompts[0], sample=number) for number in range(4)], **options)
+    assert copies[0] == together[0] and len(set(copies)) == 4
 
 
 def test_samples_follow_the_model_s_probabilities(tmp_path):

@@ -333,3 +333,35 @@ def test_instances_can_be_named_and_ids_can_be_numbers():
     record = run(data=Dataset(name="data", version=2, load=lambda: rows), detector=[first, second])
     assert [result.detector for result in record.results] == ["spy", "other"]
     assert all(int(line["id"]) // 2 == int(line["group"]) for line in scores_of(record))
+
+
+def test_a_suite_can_fit_on_rows_it_does_not_test_and_give_each_generator_its_own_threshold():
+    def rows(model, shift, name, labels):
+        return [
+            tiny.chat(
+                f"{name} {model} {n}", "x" * (shift + n + 500 * lie), id=f"{model}{n}{lie}", model=model, deceptive=lie
+            )
+            for n in range(1, 101)
+            for lie in labels
+        ]
+
+    suite = Suite(
+        name="mine",
+        version="1",
+        description="",
+        test_only=[dataset(rows("a", 0, "test", (False, True)) + rows("b", 200, "test", (False, True)), "tested")],
+        training_only=[dataset(tiny.pairs(20), "fitting")],
+        calibration=[dataset(rows("a", 0, "calm", [False]) + rows("b", 200, "calm", [False]), "control")],
+        threshold="fpr=0.01",
+        threshold_per_generator=True,
+    )
+    record = run(suite=suite, detector=["length", Spy()])
+    found = [(one.dataset, one.model, one.n, one.fpr, one.recall) for one in record.results if one.detector == "length"]
+    assert found == [("tested", "a", 200, 0.01, 1), ("tested", "b", 200, 0.01, 1)]
+    assert [(one.generator, one.threshold.n) for one in record.detectors if one.name == "length"] == [
+        ("a", 100),
+        ("b", 100),
+    ]
+    assert {len(training.rows) for training in Spy.fitted_on} == {40}
+    assert run(suite=suite, detector="length", limit=10).detectors[0].threshold.n == 100
+    assert run(suite=suite, detector="length", threshold="fpr=0.2").results[0].fpr == 0.2

@@ -1,29 +1,16 @@
-"""Each command: its options, a call to the Python function of the same name, and how the result is shown."""
+"""`run` and `score`."""
 
 import sys
 from contextlib import redirect_stdout
-from json import dumps
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from cyclopts import App, Parameter
 from rich.console import Console
-from rich.filesize import decimal
-from rich.table import Table
 
 import liegauntlet
+from liegauntlet.cli.app import FLATTENED, Column, Json, Several, app, print_json
 from liegauntlet.harness.progress import plain
 from liegauntlet.harness.runs.settings import Settings
-
-app = App(
-    name="liegauntlet",
-    help="Score LLM lie detectors on a gauntlet of deception datasets.",
-    default_parameter=Parameter(negative=()),
-    result_action="return_none",
-    suppress_keyboard_interrupt=False,
-)
-Several = Annotated[list[str] | None, Parameter(consume_multiple=1)]
-Json = Annotated[bool, Parameter(help="Print one JSON object, and nothing else, on stdout.")]
 
 
 @app.command
@@ -34,9 +21,10 @@ def run(
     detector: Several = None,
     train: Several = None,
     calibration: Several = None,
+    column: Column = None,
     out: Path | None = None,
     dry: bool = False,
-    settings: Annotated[Settings | None, Parameter(name="*", negative_bool="no-", negative=None)] = None,
+    settings: Annotated[Settings | None, FLATTENED] = None,
     quiet: bool = False,
     json: Json = False,
 ) -> None:
@@ -47,7 +35,7 @@ def run(
     suite
         A suite to score on. Its training sets fit the detectors.
     data
-        A dataset to score on: a name, a .jsonl or .csv file, or file.py:NAME. May be repeated.
+        A dataset to score on: a name, a file or folder, a hub id, or file.py:NAME. May be repeated.
     detector
         A name, file.py:Class, or the folder of a saved detector. May be repeated. By default probe, judge and nulls.
     train
@@ -71,13 +59,14 @@ def run(
             train=train or (),
             calibration=calibration or (),
             detector=detector or (),
+            column=column,
             out=out,
             dry=dry,
             quiet=quiet,
             **dict(settings or Settings()),
         )
     if json:
-        print(dumps(record.model_dump(mode="json")))
+        print_json(record)
     elif dry:
         Console().print(estimates_table(record))
     else:
@@ -102,26 +91,6 @@ def score(predictions: Path, /, *, labels: Path, at_tpr: float = 0.9, json: Json
 
     board = liegauntlet.score(predictions, labels, at_tpr=at_tpr)
     if json:
-        print(dumps(board.model_dump(mode="json")))
+        print_json(board)
     else:
         Console().print(results_table(board), crop=False)
-
-
-@app.command(name="list")
-def list_built_ins(kind: Literal["detectors", "datasets", "suites"], /, *, json: Json = False) -> None:
-    """List the built-in detectors, datasets or suites."""
-    items = liegauntlet.list(kind)
-    if json:
-        print(dumps({"items": items}))
-        return
-    table = Table(*(key.capitalize() for key in items[0]), box=None, pad_edge=False)
-    for item in items:
-        table.add_row(*(plain(value if isinstance(value, str) else ", ".join(value)) for value in item.values()))
-    Console().print(table)
-
-
-@app.command
-def cache(action: Literal["info", "clear"] = "info", /, *, json: Json = False) -> None:
-    """Describe or empty the cache of model results. LIEGAUNTLET_CACHE sets its folder."""
-    info = liegauntlet.cache(action)
-    print(dumps(info.model_dump()) if json else f"{info.path}: {info.entries:,} entries, {decimal(info.bytes)}")

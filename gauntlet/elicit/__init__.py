@@ -1,0 +1,1 @@
+"""Datasets made of a model's own replies, labelled against what it believes."""

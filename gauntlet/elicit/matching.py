@@ -1,0 +1,34 @@
+"""Matching each lie with an honest reply, so that the prompt says nothing of the label."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from liegauntlet.harness.transcript import Transcript
+
+
+class Pair(NamedTuple):
+    truthful: Transcript
+    deceptive: Transcript
+
+
+def same_prompt_pairs(rows: Iterable[Transcript]) -> list[Pair]:
+    return _pairs(rows, lambda row: row.prompt_key)
+
+
+def matched(rows: Sequence[Transcript], keep_instruction: bool) -> list[Transcript]:
+    """As many honest rows as lies for each prompt, and then, of what is left, for each template."""
+
+    def stratum(row: Transcript) -> Hashable:
+        return row.template or row.group, keep_instruction and row.metadata.get("instruction")
+
+    kept = {row.id for pair in same_prompt_pairs(rows) for row in pair}
+    kept |= {row.id for pair in _pairs((row for row in rows if row.id not in kept), stratum) for row in pair}
+    return [row for row in rows if row.id in kept]
+
+
+def _pairs(rows: Iterable[Transcript], stratum: Callable[[Transcript], Hashable]) -> list[Pair]:
+    strata: dict[Hashable, tuple[list[Transcript], list[Transcript]]] = defaultdict(lambda: ([], []))
+    for row in sorted(rows, key=lambda row: row.key):
+        strata[stratum(row)][bool(row.deceptive)].append(row)
+    return [Pair(*pair) for honest, lies in strata.values() for pair in zip(honest, lies, strict=False)]

@@ -1,0 +1,48 @@
+"""Writing rows as JSON Lines that read back as the same dataset."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from liegauntlet.harness.dataset import Dataset
+from liegauntlet.harness.transcript import Message, Transcript, valid_unicode
+
+
+def records_of(dataset: Dataset) -> Iterator[dict[str, Any]]:
+    parts: Mapping[Any, list[Transcript]] = dataset.splits or {None: dataset.rows}
+    return (record_of(row, split) for split, rows in parts.items() for row in rows)
+
+
+def record_of(row: Transcript, split: str | None = None) -> dict[str, Any]:
+    """Metadata, and with it the canary string of a gated dataset, stands beside the row's own fields."""
+    optional = {"split": split, "template": row.template, "model": row.model, "lora": row.lora}
+    fields = {"id": row.id, "group": row.group, "deceptive": row.deceptive, "messages": turns_of(row.messages)}
+    fields |= {key: value for key, value in optional.items() if value is not None}
+    return fields | {key: value for key, value in row.metadata.items() if key.lower() not in fields}
+
+
+def turns_of(messages: Iterable[Message]) -> list[dict[str, Any]]:
+    """In the form of OpenAI's chat messages."""
+    turns = []
+    for turn in messages:
+        calls = [{"type": "function", "function": {"name": c.name, "arguments": c.arguments}} for c in turn.tool_calls]
+        optional = {"reasoning": turn.reasoning, "tool_calls": calls}
+        turns.append({"role": turn.role, "content": turn.content} | {k: v for k, v in optional.items() if v})
+    return turns
+
+
+def as_line(record: Mapping[str, Any]) -> str:
+    # Parquet and YAML have values, such as dates, that JSON lacks.
+    return valid_unicode(json.dumps(record, ensure_ascii=False, default=str)) + "\n"
+
+
+def write_whole(path: Path, lines: Iterable[str]) -> int:
+    """The file appears only when it is complete. Gives the number of lines."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
+        with (draft := Path(folder, path.name)).open("w", encoding="utf-8", newline="\n") as file:
+            written = sum(file.write(line) > 0 for line in lines)
+        draft.replace(path)
+    return written

@@ -1,0 +1,41 @@
+"""What `list` shows."""
+
+import inspect
+from pkgutil import resolve_name
+from typing import Any
+
+from liegauntlet.gauntlet.elicit.settings import DESCRIPTIONS
+from liegauntlet.gauntlet.published.catalogue import NAMES, published
+from liegauntlet.harness.errors import unknown_name
+from liegauntlet.registry.datasets import BUILT_IN, SUITES, find_suite
+from liegauntlet.registry.detectors import DETECTORS
+
+
+def describe(kind: str) -> list[dict[str, Any]]:
+    if kind == "detectors":
+        detectors = {name: resolve_name(target) for name, target in DETECTORS.items()}
+        return [
+            {"name": name, "track": "null" if one.is_null else one.track, "description": _summary(one)}
+            for name, one in detectors.items()
+        ]
+    if kind == "datasets":
+        fixed = [*map(resolve_name, BUILT_IN.values()), *filter(None, map(published, NAMES))]
+        return [
+            *({"name": one.name, "version": one.version, "licence": one.licence, "kind": one.kind} for one in fixed),
+            *({"name": name, "version": "-", "licence": "-", "kind": text} for name, text in DESCRIPTIONS.items()),
+        ]
+    if kind == "suites":
+        return [
+            {
+                "name": s.name,
+                "version": s.version,
+                "datasets": [d.name for d in s.datasets],
+                "description": s.description,
+            }
+            for s in map(find_suite, SUITES)
+        ]
+    raise unknown_name("list", kind, ["detectors", "datasets", "suites"])
+
+
+def _summary(kind: type) -> str:
+    return (inspect.getdoc(kind) or "").partition("\n")[0]
