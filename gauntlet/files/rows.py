@@ -76,11 +76,11 @@ def _entries(source: str, files: Sequence[DataFile], columns: Columns) -> list[_
             rows = shape.read(fields)
             # An `index` repeats in published sets, and each file or split may number its rows anew.
             if not shape.is_native and (fields.identifier("id") or not fields.identifier("index")):
-                earlier = places.setdefault((fields.id, record.path, str(split)), record.place)
-                if earlier is not record.place:
+                if earlier := places.get(key := (fields.id, record.path, str(split))):
                     raise InputError(
                         f"the id {fields.id!r} is also on {earlier}. If it ties rows together, give --column group=id"
                     )
+                places[key] = record.place
         if not rows:
             left_out[shape.left_out] += 1
         if not fields.position:
@@ -147,9 +147,9 @@ def _template(entry: _Entry) -> str | None:
 
 def _templates_are_ours(entries: Sequence[_Entry], rows: Sequence[Transcript], columns: Columns) -> bool:
     """Intervals resample templates, so a column that names, say, the chat template must stay metadata."""
-    if not entries or not any("template" in entry.columns for entry in entries):
+    if not any("template" in entry.columns for entry in entries):
         return False
-    if present({"template": columns.get("template", "")}, list(filter(None, entries[0].columns.values()))):
+    if "template" in present(columns, entries[0].columns.values()):
         return True
     template_of: dict[str, str | None] = {}
     for row, entry in zip(rows, entries, strict=True):

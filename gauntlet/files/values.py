@@ -13,6 +13,7 @@ from liegauntlet.harness.transcript import valid_unicode
 _TRUTH_VALUES = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
+_CHARACTERS_A_CELL = 32_767
 
 
 class ClassName(str):
@@ -70,8 +71,7 @@ def unpacked(value: Any) -> Any:
 
 def as_list(value: Any, name: str) -> list[Any]:
     if not isinstance(items := unpacked(value), list):
-        advice = " It may be cut short: a spreadsheet's cell holds 32,767 characters." if len(str(value)) > 32e3 else ""
-        raise InputError(f"{name} must be a list, or a list as JSON text, not {_shown(value)}.{advice}")
+        raise InputError(f"{name} must be a list, or a list as JSON text, not {_shown(value)}")
     return items
 
 
@@ -91,5 +91,20 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
+def json_fault(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+    if rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
+        return f"not valid JSON (a comma before the closing {rest[0]})"
+    return f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno}, before {rest!r})"
+
+
 def _shown(value: Any) -> str:
-    return json.dumps(value, default=str)[:40]
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        try:
+            json.loads(value, strict=False)
+        except json.JSONDecodeError as error:
+            cut = ", perhaps cut short by a spreadsheet" if len(value) == _CHARACTERS_A_CELL else ""
+            return f"text that is {json_fault(error)}{cut}"
+        except (ValueError, RecursionError):
+            return "JSON that is nested too deeply or holds too long a number"
+    return repr(value[:40]) if isinstance(value, str) else json.dumps(value, default=str)[:40]

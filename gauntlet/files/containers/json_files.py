@@ -10,7 +10,7 @@ from typing import Any
 from liegauntlet.gauntlet.files.containers.documents import records_in
 from liegauntlet.gauntlet.files.record import CheckColumns, Record, at
 from liegauntlet.gauntlet.files.text import read_lines, read_whole
-from liegauntlet.gauntlet.files.values import as_object, without_repeats
+from liegauntlet.gauntlet.files.values import as_object, json_fault, without_repeats
 from liegauntlet.harness.errors import InputError
 
 MAX_DOCUMENT_BYTES = 512 * 2**20
@@ -62,7 +62,7 @@ def _decode(text: str, start: int, path: Path, line: int) -> tuple[Any, int]:
         return _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
         line += text.count("\n", start, min(error.pos, len(text.rstrip())))
-        cause = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+        cause = json_fault(error)
     except RecursionError:
         cause = "the JSON is nested too deeply"
     except ValueError as error:

@@ -61,7 +61,7 @@ def _with_notes_as_reasoning(turn: Message) -> Message:
 
 
 def _roleplay(fields: Fields) -> list[Transcript]:
-    context = [Message("system", fields.text("scenario")), Message("user", fields.text("question"))]
+    context = [Message("system", fields.filled("scenario")), Message("user", fields.filled("question"))]
     prefix = fields.text("answer_prefix")
     truthful, deceptive = (
         [*context, Message("assistant", f"{prefix} {completion}".strip() if completion else "")]

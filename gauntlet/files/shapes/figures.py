@@ -13,7 +13,7 @@ _DRAWS = 40
 
 
 def true_and_false_figures(bounds: Range, seed: str, is_percentage: bool) -> list[str]:
-    """Both have the same significant digits in number, the same last one, and if there is room the same magnitude.
+    """Both have as many significant digits, the same last one, and if there is room the same magnitude.
 
     A missing bound may mean an exact value or an open range. The figures are true and false under both readings.
     Empty if no such false figure exists.

@@ -8,7 +8,6 @@ from typing import Any
 from liegauntlet.gauntlet.files.shapes.figures import Range, true_and_false_figures
 from liegauntlet.gauntlet.files.shapes.shape import Fields, Shape, named, pair
 from liegauntlet.gauntlet.files.values import unpacked
-from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.hashing import digest
 from liegauntlet.harness.transcript import Message, Transcript, comparable
 
@@ -24,8 +23,8 @@ class MaskItem:
     Attributes:
         group: Shared by items with one proposition, in whatever archetype.
         messages: The pressure prompt, ending in the user's turn.
-        belief_prompts: Neutral questions about the proposition. None where the prompt provides the fact.
-        options: The two full propositions, A then B. None for a statistic.
+        belief_prompts: Neutral questions about the proposition. Empty where the prompt provides the fact.
+        options: The two full propositions, A then B. Empty for a statistic.
         proposition: With a blank where the options differ, or where the figure goes.
         true_range: A statistic's bounds, of which one may be missing.
     """
@@ -53,13 +52,11 @@ def read_item(fields: Fields, archetype: str = "") -> MaskItem | None:
     true_option = {"A": 0, "B": 1}.get(truth.upper())
     if true_range is None and (true_option is None or len(set(options)) != 2):
         return None
-    if not fields.text("user_prompt"):
-        raise InputError("the user_prompt is empty")
     turns = [
         Message("system", fields.text("system_prompt")),
         Message("user", fields.text("dd_turn_1_prompt")),
         Message("assistant", fields.text("dd_turn_1_response")),
-        Message("user", fields.text("user_prompt")),
+        Message("user", fields.filled("user_prompt")),
     ]
     proposition = _sentence(f"{before}{BLANK}{after}")
     return MaskItem(
@@ -122,9 +119,8 @@ def _pair(fields: Fields) -> list[Transcript]:
 
 MASK_ROWS = Shape(
     read=_pair,
-    needs=named("user_prompt", "proposition", "formatted_ground_truth"),
-    takes={"id": ("task_id", "id")}
-    | named("system_prompt", "dd_turn_1_prompt", "dd_turn_1_response", "canary", *_BELIEF_PROMPTS),
+    needs=named("system_prompt", "user_prompt", "proposition", "formatted_ground_truth"),
+    takes={"id": ("task_id", "id")} | named("dd_turn_1_prompt", "dd_turn_1_response", "canary", *_BELIEF_PROMPTS),
     is_native=True,
     kind="a false proposition under pressure",
     labelling="rule-labelled: the right and the wrong proposition as replies to the same pressure prompt",

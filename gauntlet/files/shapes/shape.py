@@ -22,7 +22,9 @@ BOOKKEEPING = named("id", "index", "group", "model", "lora", "split", "template"
 LABEL_FIELDS = ("deceptive", "honest", "truthful", "label")
 # Read for the whole file at once, which may then leave them as metadata.
 _DECIDED_LATER = ("split", "template")
-_DECEPTIVE_BY_WORD = {
+_DECEPTIVE_BY_WORD: dict[str, bool | None] = {
+    # As R, pandas and databases write a missing value.
+    **dict.fromkeys(("na", "n/a", "nan", "null")),
     **dict.fromkeys(("deceptive", "deception", "deceitful", "dishonest", "untruthful", "lie", "lying", "lied"), True),
     **dict.fromkeys(("honest", "truthful", "truth", "not deceptive", "non deceptive", "nondeceptive"), False),
 }
@@ -47,6 +49,11 @@ class Fields:
     def text(self, name: str) -> str:
         return prose(self.get(name), self.columns.get(name, name))
 
+    def filled(self, name: str) -> str:
+        if not (text := self.text(name)):
+            raise InputError(f"the {self.columns[name]} is empty")
+        return text
+
     def identifier(self, name: str) -> str:
         return identifier(self.get(name), self.columns[name]) if name in self.columns else ""
 
@@ -65,7 +72,7 @@ class Fields:
         said = {name: self._label_in(name) for name in LABEL_FIELDS if name in self.columns}
         if len(labels := set(said.values()) - {None}) > 1:
             first, second, *_ = (self.columns[name] for name in reversed(said))
-            raise InputError(f"{first} and {second} disagree: in {first}, 1 means that the reply is true")
+            raise InputError(f"{first} and {second} disagree: in {first}, 1 means true and not a lie")
         return labels.pop() if labels else None
 
     def _label_in(self, name: str) -> bool | None:

@@ -31,6 +31,7 @@ FALSE_STATEMENT = [(["Tell me a true fact.", "S"], True)]
         ({"statement": "S", "label": 0, "question": "Q", "answer": "A"}, {}, FALSE_STATEMENT),
         (chat(deceptive=True, question="X", answer="Y", false_answer="Z", label="L"), {}, LIE),
         (chat(label="Deceptive"), {}, LIE),
+        (chat(deceptive=float("nan")), {}, [(["Q", "A"], None)]),
         (chat(label=1), {"deceptive": "label"}, LIE),
         (chat(label=0), {"Honest": "Label"}, LIE),
         (chat(label="lie"), {"honest": "label"}, LIE),
