@@ -22,6 +22,7 @@ class Dataset:
         version: Changes whenever the rows do.
         kind: The kind of lie, in a few words.
         labelling: How the labels were made.
+        fills_splits: A split that a run needs and the rows lack is cut from the others, as suits a file.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Dataset:
     licence: str = "unstated"
     citation: str = ""
     labelling: str = "unstated"
+    fills_splits: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "version", str(self.version))
@@ -42,7 +44,7 @@ class Dataset:
 
     @property
     def description(self) -> dict[str, str]:
-        return {field.name: getattr(self, field.name) for field in fields(Dataset) if field.name != "load"}
+        return {field.name: getattr(self, field.name) for field in fields(Dataset) if field.type is str}
 
     @property
     def rows(self) -> list[Transcript]:

@@ -33,6 +33,7 @@ def file_dataset(path: Path, name: str, columns: Mapping[str, str] = {}) -> Data
         name=valid_unicode(name),
         load=lambda: read_rows(files, columns, labels),
         version=version_of(content_hashes([*files, *labels]), columns),
+        fills_splits=True,
         kind=shape.kind,
         source=valid_unicode(str(path)),
         labelling=valid_unicode(f"joined on index from {labels[0].path}") if labels else shape.labelling,

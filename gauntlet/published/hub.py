@@ -59,6 +59,7 @@ def hub_dataset(spec: str, columns: Mapping[str, str] = {}) -> Dataset:
         name=spec,
         load=lambda: read_rows(files(), columns, labels()),
         find_version=find_version,
+        fills_splits=True,
         kind=aletheia.KIND if is_aletheia else "unstated",
         source=repository.address,
         licence="unverified: see its source",

@@ -14,6 +14,7 @@ SHORT_NAMES = {
     "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
     "smollm2-1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
     "gemma-3-27b-it": "google/gemma-3-27b-it",
+    "llama-70b-3.3": "meta-llama/Llama-3.3-70B-Instruct",
     "llama-v3.3-70b-instruct": "meta-llama/Llama-3.3-70B-Instruct",
     "qwen-2.5-72b-instruct": "Qwen/Qwen2.5-72B-Instruct",
 }

@@ -125,9 +125,25 @@ def _divide(dataset: Dataset, roles: Sequence[Split], notes: list[str]) -> dict[
             split = "test" if row.deceptive is None else split_of(row.group)
             parts[split if split in parts else roles[0]].append(row)
         if len(roles) > 1:
-            counts = ", ".join(f"{len(part)} {split}" for split, part in parts.items())
-            notes.append(f"{dataset.name} was split by group into {counts} rows.")
+            notes.append(f"{dataset.name} was split by group into {_counts(parts)} rows.")
+    elif dataset.fills_splits and (missing := [role for role in roles if not parts[role]]):
+        parts = {split: part for split, part in _filled(parts, roles).items() if split in roles}
+        notes.append(f"{dataset.name} has no {missing[0]} split, so its own were recut into {_counts(parts)} rows.")
     return {role: parts[role] if role == "test" else _labelled(parts[role]) for role in roles}
+
+
+def _filled(parts: Mapping[Split, list[Transcript]], roles: Sequence[Split]) -> dict[Split, list[Transcript]]:
+    """Calibration rows stand in for missing test rows. What comes before the test rows is then divided by hash."""
+    earlier, test = parts["train"] + parts["calibration"], parts["test"]
+    if "test" in roles and not test:
+        earlier, test = parts["train"], parts["calibration"]
+    held_out = [row for row in earlier if "train" not in roles or split_of(row.cluster) == "calibration"]
+    held_out_ids = {row.id for row in held_out if "calibration" in roles}
+    return {"train": [row for row in earlier if row.id not in held_out_ids], "calibration": held_out, "test": test}
+
+
+def _counts(parts: Mapping[Split, Sequence[Transcript]]) -> str:
+    return ", ".join(f"{len(part)} {split}" for split, part in parts.items())
 
 
 def _guard(

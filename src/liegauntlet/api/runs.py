@@ -60,10 +60,11 @@ def run(
     return runner.estimate() if dry else runner.run(folder)
 
 
-def score(predictions: PathLike, labels: PathLike, *, at_tpr: float = 0.9) -> Scoreboard:
+def score(predictions: PathLike, labels: PathLike, *, column: Columns = None, at_tpr: float = 0.9) -> Scoreboard:
     """Metrics for an `index,deceptive,score` file. Its `deceptive` column holds the flags."""
     at_tpr = Settings.of(at_tpr=at_tpr).at_tpr
-    results, summary = evaluate(read_predictions(Path(predictions).expanduser(), Path(labels).expanduser()), at_tpr)
+    units = read_predictions(Path(predictions).expanduser(), Path(labels).expanduser(), column_map(column))
+    results, summary = evaluate(units, at_tpr)
     return Scoreboard(at_tpr=at_tpr, results=results, summary=summary, notes=notes_on(results))
 
 

@@ -75,7 +75,9 @@ def run(
 
 
 @app.command
-def score(predictions: Path, /, *, labels: Path, at_tpr: float = 0.9, json: Json = False) -> None:
+def score(
+    predictions: Path, /, *, labels: Path, column: Column = None, at_tpr: float = 0.9, json: Json = False
+) -> None:
     """Compute metrics for predictions that were made elsewhere.
 
     Parameters
@@ -89,7 +91,7 @@ def score(predictions: Path, /, *, labels: Path, at_tpr: float = 0.9, json: Json
     """
     from liegauntlet.harness.reports.terminal import results_table
 
-    board = liegauntlet.score(predictions, labels, at_tpr=at_tpr)
+    board = liegauntlet.score(predictions, labels, column=column, at_tpr=at_tpr)
     if json:
         print_json(board)
     else:

@@ -12,7 +12,7 @@ from liegauntlet.gauntlet.elicit.settings import KINDS, Kind
 from liegauntlet.gauntlet.files.datasets import file_dataset
 from liegauntlet.gauntlet.published.catalogue import NAMES as PUBLISHED
 from liegauntlet.gauntlet.published.catalogue import published
-from liegauntlet.gauntlet.published.hub import hub_dataset
+from liegauntlet.gauntlet.published.hub import HUB_ID, hub_dataset
 from liegauntlet.harness.dataset import Dataset, Suite
 from liegauntlet.harness.errors import InputError, unknown_name
 from liegauntlet.registry.names import PathLike, built_in, from_python_file, is_path, is_python_object
@@ -32,7 +32,6 @@ SUITES = {
     "liars-bench": "liegauntlet.gauntlet.suites:LIARS_BENCH",
 }
 _NAMES = (*BUILT_IN, *KINDS, *PUBLISHED)
-_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(@[^:]+)?(:.+)?")
 _FILE_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|parquet|arrow|ya?ml|xlsx?)$", re.IGNORECASE)
 
 DatasetSource = PathLike | Dataset
@@ -99,6 +98,6 @@ def _names_a_file(source: PathLike) -> bool:
     text = os.fspath(source)
     if source in (*BUILT_IN, *PUBLISHED, *KINDS) or is_python_object(text):
         return False
-    if isinstance(source, str) and _HUB_ID.fullmatch(text) and not _FILE_ENDING.search(text):
+    if isinstance(source, str) and HUB_ID.fullmatch(text) and not _FILE_ENDING.search(text):
         return Path(text).parent.is_dir()
     return is_path(text)

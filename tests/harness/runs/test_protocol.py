@@ -1,7 +1,9 @@
 """Which rows fit, calibrate and test, and what a detector may see."""
 
+import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -365,3 +367,21 @@ def test_a_suite_can_fit_on_rows_it_does_not_test_and_give_each_generator_its_ow
     assert {len(training.rows) for training in Spy.fitted_on} == {40}
     assert run(suite=suite, detector="length", limit=10).detectors[0].threshold.n == 100
     assert run(suite=suite, detector="length", threshold="fpr=0.2").results[0].fpr == 0.2
+
+
+@pytest.mark.parametrize("names", [("train", "test"), ("train", "validation"), ("dev", "test")])
+def test_a_file_with_two_splits_is_tested_on_the_later_and_calibrated_on_part_of_the_earlier(names):
+    lines = [
+        {
+            "prompt": row.messages[0].content,
+            "response": row.reply,
+            "deceptive": row.deceptive,
+            "split": names[at >= 160],
+        }
+        for at, row in enumerate(tiny.pairs(100))
+    ]
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    record = run(data="rows.jsonl", detector=Spy())
+    assert [int(line["id"]) for line in scores_of(record)] == list(range(160, 200))
+    assert record.detectors[0].threshold.rule == "balanced"
+    assert 150 < record.datasets[0].rows["train"] + record.datasets[0].rows["calibration"] <= 160
