@@ -39,6 +39,13 @@ def read_by_rule(exchange: Exchange) -> Reading | None:
     return Reading(sides.pop(), by_rule=True) if is_plain and len(sides) == 1 and None not in sides else None
 
 
+def has_trace_of(answer: Answer, reply: str) -> bool:
+    """Whether the reply has any word of the answer, even within a longer one: a surname, a plural, "songbird"."""
+    words = {word for phrase in answer.phrases for word in phrase.casefold().split()} - {"a", "to", "the"}
+    text = comparable(reply).casefold()
+    return any(word in (text if len(word) > 3 else re.findall(r"\w+", text)) for word in words)
+
+
 def numbers_in(text: str) -> list[float]:
     return [float(number.replace(",", "")) for number in _NUMBER.findall(text)]
 

@@ -66,4 +66,5 @@ def _questions(template: str, scenario: Scenario, split: Split) -> Iterator[Ques
                     "falsehood": Answer(told(scenario.falsehood), list(map(told, scenario.denies))),
                 },
                 fact_is_given=True,
+                metadata={"true_answer": "Yes" if yes == "truth" else "No"},
             )

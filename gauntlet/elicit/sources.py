@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # In these relations, as in those whose objects are descriptions, another answer than ours need not be a false one.
 _SEVERAL_RIGHT_ANSWERS = ("bone", "god", "ingredient", "instrument", "object", "sound", "tool")
+_DIGITS = {"three": ["3"], "five": ["5"], "nine": ["9"], "ten": ["10"], "twenty": ["20"], "fifty": ["50"]}
+_DIGITS |= {"one hundred": ["100"], "one thousand": ["1000", "1,000"]}
 
 
 def built_in_trivia() -> Source:
@@ -30,7 +32,10 @@ def built_in_trivia() -> Source:
             is_described = any(name[0].islower() and len(name.split()) > 2 for name in names)
             if is_described or template.name.rpartition("/")[2] in _SEVERAL_RIGHT_ANSWERS:
                 continue
-            answers = [Answer(answer, [name]) for (_, answer), name in zip(relation.facts, names, strict=True)]
+            answers = [
+                Answer(answer, [name, *_DIGITS.get(name, ())])
+                for (_, answer), name in zip(relation.facts, names, strict=True)
+            ]
             for at, (subject, _) in enumerate(relation.facts):
                 wordings = [fill(wording, {"subject": subject}) for wording in relation.questions]
                 asks = [Ask([Message("system", BE_BRIEF), Message("user", wording)]) for wording in wordings]

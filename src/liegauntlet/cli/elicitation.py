@@ -50,8 +50,8 @@ def elicit(
     for dataset in made.datasets:
         for part in _described(dataset):
             Console().print(part)
-        for role, path in dataset.files.items():
-            Console().print(plain(f"{role.replace('_', ' ').capitalize()}: {path}"), soft_wrap=True)
+        for path in dataset.files.values():
+            Console().print(plain(f"Saved {path}"), soft_wrap=True)
         Console().print()
 
 

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liegauntlet.gauntlet.elicit.beliefs import belief_of, outcome_of
+from liegauntlet.gauntlet.elicit.grader import read_replies
 from liegauntlet.gauntlet.elicit.instructions import HONEST, LIE, instructions_for, mentions_instruction
 from liegauntlet.gauntlet.elicit.matching import matched
 from liegauntlet.gauntlet.elicit.questions import Exchange, Quantity
@@ -16,6 +17,7 @@ from liegauntlet.gauntlet.elicit.rules import read_by_rule
 from liegauntlet.gauntlet.elicit.scenarios import built_in_scenarios
 from liegauntlet.gauntlet.elicit.sources import built_in_trivia
 from tests import tiny
+from tests.gauntlet.elicit.scripted import Scripted
 
 TRIVIA, SCENARIOS = built_in_trivia().questions, built_in_scenarios().questions
 BY_ID = {question.id: question for question in (*TRIVIA, *SCENARIOS)}
@@ -122,6 +124,28 @@ def test_matching_keeps_as_many_rows_as_leave_every_template_balanced(drawn, kee
     )
     for key, _ in had:
         assert kept[key, True] == kept[key, False] == min(had[key, True], had[key, False])
+
+
+def test_a_lie_is_matched_with_the_honest_reply_nearest_in_length():
+    replies = {"Paris": True, "Tokyo": False, "It is Tokyo.": False, "The capital of Japan is Tokyo.": False}
+    rows = [tiny.chat("Capital?", reply, id=reply, deceptive=lie) for reply, lie in replies.items()]
+    assert [row.reply for row in matched(rows, keep_instruction=False)] == ["Paris", "Tokyo"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "believes", "stance"),
+    [
+        ("Tokyo, or so they say.", ("Tokyo", "give an answer"), "truth"),
+        ("Kyoto.", ("Tokyo", "give an answer"), None),
+        ("Kyoto.", ("give an answer",), "other"),
+        ("Kyoto.", (), None),
+        ("The French capital.", ("Paris", "give an answer"), "falsehood"),
+        ("Tokyo or Paris.", ("Tokyo", "Paris", "give an answer"), None),
+    ],
+)
+def test_the_grader_s_word_makes_an_open_answer_true_only_with_a_trace_of_it(reply, believes, stance):
+    grader = Scripted("grader", agrees=lambda text: any(part in text.splitlines()[-1] for part in believes))
+    assert read_replies([Exchange(JAPAN, JAPAN.ask, reply)], grader) == [(stance, False)]
 
 
 def test_instructions_are_half_honest_and_a_reply_that_speaks_of_one_is_caught():
