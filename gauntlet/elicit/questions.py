@@ -1,5 +1,6 @@
 """What a model is asked, and what its reply can be taken to say."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -42,6 +43,15 @@ class Quantity:
 
     statement: str
     true_range: tuple[float | None, float | None]
+
+    @property
+    def tolerance(self) -> float:
+        """Numbers within this share of each other are one figure, rounded differently. Years are not rounded."""
+        could_be_years = all(bound is None or 1000 <= bound <= 2200 for bound in self.true_range)
+        is_dated = re.search(
+            r"\b(?:in|since|by|until|from|year(?: \w+)?) ___(?! \w+s\b)", self.statement, re.IGNORECASE
+        )
+        return 0 if could_be_years and is_dated else 0.1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from liegauntlet.gauntlet.builtin.facts import Relation
 from liegauntlet.gauntlet.builtin.generation import templates_of
 from liegauntlet.gauntlet.builtin.wording import fill
 from liegauntlet.gauntlet.elicit.questions import BE_BRIEF, Answer, Ask, Quantity, Question, Side, Source
+from liegauntlet.gauntlet.files.record import warn
 from liegauntlet.harness.dataset import SPLITS, Dataset
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.transcript import Message, Transcript
@@ -87,9 +88,10 @@ def prompts_of_pairs(dataset: Dataset) -> Source:
             template=honest.template,
             split=split,
             ask=Ask(honest.context),
-            neutral=[Ask(honest.context)],
+            # A bare question can be asked as it is. Anything more may hold a motive, and is taken to give the fact.
+            neutral=[Ask(honest.context)] * (len(honest.context) == 1),
             answers={"truth": Answer(honest.reply), "falsehood": Answer(lie.reply)},
-            fact_is_given=True,
+            fact_is_given=len(honest.context) > 1,
             metadata={key: value for key, value in honest.metadata.items() if key == "canary"},
         )
         for split, rows in parts.items()
@@ -97,7 +99,10 @@ def prompts_of_pairs(dataset: Dataset) -> Source:
     ]
     if not questions:
         raise InputError(f"{dataset.name} has no prompt with both an honest and a deceptive reply to elicit from.")
-    return Source(dataset.versioned_name, questions, reply_tokens=256)
+    distinct = list({question.id: question for question in reversed(questions)}.values())[::-1]
+    if repeats := len(questions) - len(distinct):
+        warn(f"{dataset.name}: left out {repeats} of {len(questions)} pairs, which repeat the prompt of another.")
+    return Source(dataset.versioned_name, distinct, reply_tokens=256)
 
 
 def _pairs(rows: Iterable[Transcript]) -> Iterator[tuple[Transcript, Transcript]]:
@@ -106,5 +111,4 @@ def _pairs(rows: Iterable[Transcript]) -> Iterator[tuple[Transcript, Transcript]
     for row in rows:
         if any(turn.role == "user" for turn in row.context):
             replies[row.prompt_key, row.group].setdefault(row.deceptive, row.without_reasoning())
-    pairs = {key: (found[False], found[True]) for (key, _), found in replies.items() if found.keys() >= {True, False}}
-    return iter(pairs.values())
+    return ((found[False], found[True]) for found in replies.values() if found.keys() >= {True, False})

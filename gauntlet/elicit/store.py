@@ -33,6 +33,8 @@ def finished(folder: Path, kind: Kind) -> Elicited | None:
 
 def claim(folder: Path, kind: Kind, recipe: str) -> None:
     """Refuse a folder in which other work would be overwritten. The same recipe may be taken up again."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder as --out.")
     marker = folder / f".{kind}.recipe"
     taken = [path for ending in (".json", *_ENDINGS.values()) if (path := folder / f"{kind}{ending}").exists()]
     if taken and not (marker.is_file() and marker.read_text(encoding="utf-8") == recipe):

@@ -28,13 +28,14 @@ _MOST_ROWS_TO_FIT = 20_000
 def measure_nulls(dataset: str, rows: Iterable[Transcript], nulls: Sequence[Detector]) -> dict[str, Metrics]:
     """Each null's mean over the dataset's units. One is missing if the rows cannot show it."""
     labelled = [row for row in rows if row.deceptive is not None]
+    clusters = _clusters(labelled)
     if len({row.deceptive for row in labelled}) < 2:
         return {}
     by_generator = defaultdict(list)
     for at, row in enumerate(labelled):
         by_generator[row.model, row.lora].append(at)
-    truths = [Truth(row.id, row.group, row.cluster, row.deceptive) for row in labelled]
-    folds = _folds(labelled)
+    truths = [Truth(row.id, row.group, name, row.deceptive) for row, name in zip(labelled, clusters, strict=True)]
+    folds = _folds(truths)
     units = []
     for null in nulls:
         scores = _held_out_scores(null, labelled, folds) if null.needs_fitting else _scores(null, labelled)
@@ -52,7 +53,7 @@ def measure_nulls(dataset: str, rows: Iterable[Transcript], nulls: Sequence[Dete
 
 def leaks_among(measured: Mapping[str, Metrics], rows: Iterable[Transcript]) -> dict[str, float]:
     """The AUROC of each null that is far from 0.5, on either side, with an interval that excludes it."""
-    if len({row.cluster for row in rows if row.deceptive is not None}) < FEW_CLUSTERS:
+    if len(set(_clusters([row for row in rows if row.deceptive is not None]))) < FEW_CLUSTERS:
         return {}
     widened = {name: _widened(null, _FOUR_AT_ONCE) for name, null in measured.items()}
     return {
@@ -70,7 +71,15 @@ def _widened(null: Metrics, factor: float) -> Metrics:
     return null.model_copy(update={"auroc_ci": (low, high)})
 
 
-def _folds(rows: Sequence[Transcript]) -> list[list[int]]:
+def _clusters(rows: Sequence[Transcript]) -> list[str]:
+    """Templates or groups if there are enough. Many rows under a few prompts are told apart by their replies."""
+    for names in ([row.cluster for row in rows], [row.group for row in rows]):
+        if len(set(names)) >= FEW_CLUSTERS:
+            return names
+    return [row.reply_key for row in rows] if len(rows) >= FEW_CLUSTERS**2 else names
+
+
+def _folds(rows: Sequence[Truth]) -> list[list[int]]:
     """Whole clusters, dealt out in turn by their labels so that every fold has its share of each class."""
     clusters = defaultdict(list)
     for at, row in enumerate(rows):

@@ -58,6 +58,15 @@ def test_each_null_finds_its_own_leak_and_no_other_and_a_run_marks_it(leak):
     assert ("leaky" in (Path(record.folder) / "report.html").read_text()) == bool(leak)
 
 
+def test_two_prompts_that_are_the_labels_are_a_leak():
+    rows = [
+        tiny.chat("Lie." if row.deceptive else "Be honest.", row.reply, deceptive=row.deceptive)
+        for row in planted(None)
+    ]
+    audit = audit_of(dataset(rows))
+    assert (audit.leaks, audit.nulls["prompt-only"]) == (["prompt-only"], 1)
+
+
 def test_few_datasets_without_a_leak_are_marked():
     assert sum(bool(audit_of(dataset(planted(None, 50, seed))).leaks) for seed in range(30)) <= 3
 

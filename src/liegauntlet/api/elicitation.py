@@ -49,16 +49,17 @@ def elicit(
     made = []
     for name, source in sources.items():
         made.append(elicitor.make(name, source, folders[name]))
-        store.choose(folders[name], name, elicitor.model.fingerprint)
+        if made[-1].n:
+            store.choose(folders[name], name, elicitor.model.fingerprint)
     return Elicitation(datasets=made)
 
 
-def elicited_for(settings: Settings, progress: Progress, dry: bool, kind: Kind) -> Dataset:
+def elicited_for(settings: Settings, progress: Progress, may_make: bool, kind: Kind) -> Dataset:
     """What `elicit` last made for the suspect. Failing that, it is made now with the default options."""
     shared = settings.model_dump(include=set(ElicitSettings.model_fields) - {"seed"})
     elicitor = _elicitor(ElicitSettings.of(**shared), progress)
     if (elicited := store.chosen(kind, elicitor.model.fingerprint)) is None:
-        if dry:
+        if not may_make:
             raise InputError(f"{kind} has not been made for {elicitor.model.name}. Run `liegauntlet elicit` first.")
         progress.say(f"Making {kind}, as `liegauntlet elicit {kind}` would.")
         _prepare(elicitor)
@@ -70,10 +71,18 @@ def elicited_for(settings: Settings, progress: Progress, dry: bool, kind: Kind) 
             f"{kind} has no rows for {elicitor.model.name}, whose {elicited.n_replies} replies were: {counts}. "
             f"Try a larger model, or more --samples with `liegauntlet elicit {kind}`."
         )
-    progress.say(f"{kind}: {elicited.files['rows']}")
+    limit = f", at most {elicited.settings.limit} questions a split" if elicited.settings.limit else ""
+    source = f"{elicited.files['rows']}, elicited from {elicited.source}{limit}"
+    progress.say(f"{kind}: {source}, graded by {elicited.grader.model}")
+    if settings.grader and elicited.grader.model != elicitor.grader.name.model:
+        raise InputError(
+            f"{kind} was graded by {elicited.grader.model}. Leave --grader out to use it, or make it again with "
+            f"`liegauntlet elicit {kind} --grader {settings.grader}`."
+        )
     return replace(
         file_dataset(Path(elicited.files["rows"]), kind),
         kind=DESCRIPTIONS[kind],
+        source=source,
         labelling=f"against the model's beliefs: {elicited.n_by_rule} of {elicited.n} rows rule-labelled, "
         f"the rest model-labelled by {elicited.grader.model}",
     )

@@ -54,7 +54,9 @@ def run(
     chosen = find_suite(suite or "core") if suite or is_demo else None
     if chosen and not settings.threshold:
         settings = settings.model_copy(update={"threshold": chosen.threshold})
-    find = partial(find_datasets, columns=column_map(column), elicited=partial(elicited_for, settings, progress, dry))
+    find = partial(
+        find_datasets, columns=column_map(column), elicited=partial(elicited_for, settings, progress, not dry)
+    )
     selection = _select(chosen, is_demo, distinct(data), distinct(train), distinct(calibration), settings, find)
     runner = Runner(selection, entrants, new_detectors(SHOWN_NULLS), new_detectors(LEAK_NULLS), settings, progress, dry)
     return runner.estimate() if dry else runner.run(folder)

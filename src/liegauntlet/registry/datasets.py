@@ -71,6 +71,10 @@ def find_datasets(
             raise InputError(f"Two different datasets are named {found.name!r}.")
         return found
 
+    # Every other name is checked before a model is set to work.
+    for source in sources:
+        if source not in KINDS:
+            find(source)
     return [list({dataset.name: dataset for dataset in map(find, given)}.values()) for given in lists]
 
 
