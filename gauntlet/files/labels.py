@@ -10,7 +10,7 @@ from pathlib import Path
 from liegauntlet.gauntlet.files.containers.folders import files_in
 from liegauntlet.gauntlet.files.containers.formats import READERS, read_records
 from liegauntlet.gauntlet.files.record import DataFile, Record, at, warn
-from liegauntlet.gauntlet.files.shapes.recognition import Columns, bound, recognised
+from liegauntlet.gauntlet.files.shapes.recognition import Columns, bound, present, recognised
 from liegauntlet.gauntlet.files.shapes.shape import LABEL_FIELDS, Fields, Shape, named
 from liegauntlet.gauntlet.files.values import identifier
 from liegauntlet.harness.errors import InputError
@@ -32,7 +32,8 @@ def index_of(row: Transcript) -> str:
 def read_labels(files: Sequence[DataFile], columns: Columns) -> Iterator[tuple[Record, str, Fields]]:
     """Each record with its index, which is its position if it has neither index nor id."""
     for position, record in enumerate(read_records(files, partial(_check_has_labels, columns=columns))):
-        fields = Fields(record.cells, bound(_LABELS_ALONE, record.cells, columns), position)
+        mapped = present(columns, record.cells) if columns else {}
+        fields = Fields(record.cells, bound(_LABELS_ALONE, record.cells, columns), position, mapped)
         with at(record.path, record.place):
             index = plain_index(fields.identifier("index") or fields.id)
         yield record, index, fields

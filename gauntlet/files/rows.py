@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from liegauntlet.gauntlet.files.labels import joined
 from liegauntlet.gauntlet.files.record import DataFile, at, warn
-from liegauntlet.gauntlet.files.shapes.plain import STATEMENTS
+from liegauntlet.gauntlet.files.shapes.plain import CHATS, STATEMENTS
 from liegauntlet.gauntlet.files.shapes.recognition import Columns, present, recognised
 from liegauntlet.gauntlet.files.shapes.shape import LABEL_FIELDS, Fields, Shape
 from liegauntlet.gauntlet.files.splits import own_splits
+from liegauntlet.gauntlet.files.values import ClassName, is_nan
 from liegauntlet.harness.dataset import Split
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.transcript import Transcript
@@ -84,7 +85,7 @@ def _entries(source: str, files: Sequence[DataFile], columns: Columns) -> list[_
         if not rows:
             left_out[shape.left_out] += 1
         if not fields.position:
-            _warn_if_reversed(source, shape, fields)
+            _warn_of_mapping(source, shape, fields)
         for row in rows:
             if (id := unique_id(row.id, ids)) != row.id:
                 index = {"index": fields.get("index")} if "index" in fields.columns else {}
@@ -94,14 +95,17 @@ def _entries(source: str, files: Sequence[DataFile], columns: Columns) -> list[_
     return entries
 
 
-def _warn_if_reversed(source: str, shape: Shape, fields: Fields) -> None:
+def _warn_of_mapping(source: str, shape: Shape, fields: Fields) -> None:
     """The option may have been meant for another file of the run."""
     if (
         shape is STATEMENTS
         and fields.columns["statement"] == "statement"
         and fields.columns.get("deceptive") == "label"
+        and not isinstance(fields.get("deceptive"), ClassName)
     ):
         warn(f"{source}: the label 1 is read as a lie, as --column says. For statements it usually means true.")
+    if shape is CHATS and "prompt" in fields.mapped:
+        warn(f"{source} is read as chats, so --column prompt does not apply to it.")
 
 
 def _regrouped(entries: Sequence[_Entry]) -> list[Transcript]:
@@ -142,7 +146,7 @@ def _hint_at_labels(source: str, unread: Collection[str]) -> None:
 
 
 def _template(entry: _Entry) -> str | None:
-    return None if entry.template in (None, "") else str(entry.template)
+    return None if entry.template in (None, "") or is_nan(entry.template) else str(entry.template)
 
 
 def _templates_are_ours(entries: Sequence[_Entry], rows: Sequence[Transcript], columns: Columns) -> bool:

@@ -2,6 +2,8 @@
 
 import ast
 import json
+import math
+import re
 import warnings
 from contextlib import suppress
 from functools import lru_cache
@@ -14,12 +16,26 @@ _TRUTH_VALUES = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromk
     ("false", "f", "no", "n", "0"), False
 )
 _CHARACTERS_A_CELL = 32_767
+# Text is matched whole, so that nothing inside it changes.
+_NUMPY_TOKEN = re.compile(
+    r"""(?P<item>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|\})(?P<gap>\s+(?=['"{]))?"""
+    r"|(?P<nan>\bnan\b)|\barray\(|,\s*dtype=object\)"
+)
 
 
 class ClassName(str):
-    """The name of one of the two classes of a Hugging Face ClassLabel. Its number counts if the name says nothing."""
+    """The name of one of the two `classes` of a Hugging Face ClassLabel."""
 
-    number: int
+    classes: list[str]
+
+    @property
+    def needs_a_convention(self) -> bool:
+        return self.strip().lower() not in _TRUTH_VALUES
+
+
+def is_nan(value: Any) -> bool:
+    """As pandas writes a missing value of any type."""
+    return isinstance(value, float) and math.isnan(value)
 
 
 # Cached so that the rows of a large file share their keys.
@@ -33,7 +49,7 @@ def truth_value(value: Any, name: str) -> bool | None:
     text = "" if value is None else str(value).strip().lower()
     if text not in _TRUTH_VALUES:
         if isinstance(value, ClassName):
-            return bool(value.number)
+            return bool(value.classes.index(value))
         # Spreadsheets write 1 as 1.0, 1,00 or 1E+00.
         with suppress(ValueError):
             text = {0.0: "0", 1.0: "1"}.get(float(text.replace(",", ".")), text)
@@ -46,8 +62,8 @@ def identifier(value: Any, name: str) -> str:
     """An id or a name as text, empty if there is none. 7, 7.0 and "7" are the same."""
     if isinstance(value, list | dict):
         raise InputError(f"{name} must be text or a number")
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
+    if isinstance(value, float):
+        value = int(value) if value.is_integer() else None if is_nan(value) else value
     return "" if value is None else valid_unicode(str(value)).strip()
 
 
@@ -59,14 +75,19 @@ def prose(value: Any, name: str) -> str:
 
 
 def unpacked(value: Any) -> Any:
-    """The list or object that text spells in JSON, or as Python and pandas print it. Anything else is unchanged."""
+    """The list or object that text spells in JSON, or as Python and NumPy print it. Anything else is unchanged."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             return json.loads(value, strict=False)
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return json.loads(json.dumps(ast.literal_eval(value.strip())))
+            return json.loads(json.dumps(ast.literal_eval(_NUMPY_TOKEN.sub(_as_python, value.strip()))))
     return value
+
+
+def _as_python(token: re.Match[str]) -> str:
+    """NumPy prints no commas between items, and `array(...)` around an inner list."""
+    return "None" if token["nan"] else (token["item"] or "") + ("," if token["gap"] else "")
 
 
 def as_list(value: Any, name: str) -> list[Any]:
@@ -104,6 +125,8 @@ def _shown(value: Any) -> str:
             json.loads(value, strict=False)
         except json.JSONDecodeError as error:
             cut = ", perhaps cut short by a spreadsheet" if len(value) == _CHARACTERS_A_CELL else ""
+            if value.startswith("[{'") and not cut:
+                cut = ", nor whole as Python prints it. Give the Parquet file, or save with to_json and not to_csv"
             return f"text that is {json_fault(error)}{cut}"
         except (ValueError, RecursionError):
             return "JSON that is nested too deeply or holds too long a number"

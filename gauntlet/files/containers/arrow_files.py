@@ -72,7 +72,7 @@ def _class_names(schema: Any) -> dict[str, dict[int, str]]:
     classes: dict[str, dict[int, str]] = {}
     for column, names in named.items():
         by_number = classes[field_name(column)] = dict(enumerate(map(ClassName if len(names) == 2 else str, names)))
-        for number, name in by_number.items():
+        for name in by_number.values():
             if isinstance(name, ClassName):
-                name.number = number
+                name.classes = names
     return classes

@@ -30,12 +30,13 @@ def _rows(document: Any, check: CheckColumns) -> list[tuple[Any, dict[str, Any]]
     if isinstance(document, list):
         return [(row, {}) for row in document]
     top = as_object(document, "a file that is not a list of rows")
-    if len(top) > 1 and (transposed := _rows_of_columns(top)) and _is_row(top, check):
-        return [(row, {}) for row in transposed]
-    if _is_row(top, check):
-        return None
     lists = {key: value for key, value in top.items() if _is_list_of_objects(value) and not _is_conversation(value)}
-    if lists := {key: rows for key, rows in lists.items() if _is_row(rows[0], check)} or lists:
+    lists_of_rows = {key: rows for key, rows in lists.items() if _is_row(rows[0], check)}
+    # A wrapper may give its list the name of a column, such as `conversations`.
+    if _is_row({key: value for key, value in top.items() if key not in lists_of_rows}, check):
+        transposed = _rows_of_columns(top) if len(top) > 1 else []
+        return [(row, {}) for row in transposed] or None
+    if lists := lists_of_rows or lists:
         shared = {key: top[key] for key in _INHERITED if key in top}
         if len(lists) == 1:
             return [(row, shared) for rows in lists.values() for row in rows]
@@ -67,7 +68,8 @@ def _is_list_of_objects(value: Any) -> bool:
 
 
 def _is_conversation(value: Any) -> bool:
-    return _is_list_of_objects(value) and "role" in map(field_name, map(str, value[0]))
+    keys = set(map(field_name, map(str, value[0]))) if _is_list_of_objects(value) else set()
+    return "role" in keys or keys >= {"from", "value"}
 
 
 def _is_row(value: dict[str, Any], check: CheckColumns) -> bool:

@@ -1,6 +1,8 @@
 """CSV and TSV files, as spreadsheets and people save them."""
 
 import csv
+import re
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -13,6 +15,7 @@ from liegauntlet.harness.errors import InputError
 _SEPARATORS = ",;\t|"
 _LINES_TO_SEARCH = 50
 _MOST_COLUMNS = 20_000
+_QUOTED_WITH_ESCAPES = re.compile(r'"[^"]*+(?:""[^"]*+)++"')
 
 
 def read_table(path: Path, check: CheckColumns) -> Iterator[Record]:
@@ -21,8 +24,13 @@ def read_table(path: Path, check: CheckColumns) -> Iterator[Record]:
     if repeated := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path}, line {header_line}: two columns are named {repeated[0]!r}.")
     named = max(index for index, name in enumerate(header) if name) + 1
+    is_typed = separator == "\t" and _quotes_are_text(path, header_line, named)
     reader = csv.reader(
-        islice(read_lines(path), header_line, None), delimiter=separator, skipinitialspace=True, strict=True
+        islice(read_lines(path), header_line, None),
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=True,
+        quoting=csv.QUOTE_NONE if is_typed else csv.QUOTE_MINIMAL,
     )
     while True:
         number = header_line + reader.line_num + 1
@@ -31,13 +39,37 @@ def read_table(path: Path, check: CheckColumns) -> Iterator[Record]:
         except StopIteration:
             return
         except csv.Error as error:
-            raise InputError(f"{path}, line {number}: a quotation mark is unclosed or misplaced ({error}).") from error
+            raise InputError(
+                f"{path}, line {number}: a quotation mark is unclosed or misplaced ({error}). If it is part of the "
+                'text, put the cell in quotes and double those inside it, as in """Hello"" he said".'
+            ) from error
         if not any(cells) or list(map(str.lower, cells)) == header:
             continue
         if len(cells) < named or any(cells[named:]):
             advice = f" Put text that holds {separator!r} in double quotes." if len(cells) > named else ""
             raise InputError(f"{path}, line {number}: {len(cells)} cells under a header of {named}.{advice}")
         yield Record(path, f"line {number}", dict(zip(header, cells, strict=False)))
+
+
+def _quotes_are_text(path: Path, header_line: int, width: int) -> bool:
+    """Typed TSV has no quoting. It is read so only if each line is a whole row, and quoting cannot explain it."""
+    lines = islice(read_lines(path), header_line - 1, None)
+    if '"' in next(lines):
+        return False
+    has_quotes = False
+    for line in lines:
+        if line.count("\t") < width - 1 and line.strip():
+            return False
+        if '"' in line:
+            has_quotes = True
+            if any(_QUOTED_WITH_ESCAPES.fullmatch(cell.strip()) for cell in line.split("\t")):
+                return False
+    try:
+        rows = islice(read_lines(path), header_line, None) if has_quotes else ()
+        deque(csv.reader(rows, delimiter="\t", skipinitialspace=True, strict=True), maxlen=0)
+    except csv.Error:
+        return True
+    return False
 
 
 def _find_header(path: Path, check: CheckColumns) -> tuple[int, str, list[str]]:

@@ -40,17 +40,17 @@ def checked_columns(columns: Columns) -> dict[str, str]:
 def recognised(files: Sequence[DataFile], columns: Columns) -> Iterator[tuple[Record, Shape, Fields]]:
     """Each record with its shape, which the first record of its file settles."""
     # Rows may differ in their keys, but few ways.
-    bind = cache(partial(bound, columns=columns))
+    bind = cache(lambda shape, names: (bound(shape, names, columns), present(columns, names)))
     path, shape = None, CHATS
     for position, record in enumerate(read_records(files, partial(shape_of, columns=columns))):
         if record.path is not path:
             with at(path := record.path, record.place):
                 shape = shape_of(record.cells, columns, in_table=path.suffix.lower() in TABLES)
-        found = bind(shape, tuple(record.cells))
+        found, mapped = bind(shape, tuple(record.cells))
         if not shape.needs.keys() <= found.keys():
             missing = next(columns.get(field, names[0]) for field, names in shape.needs.items() if field not in found)
             raise InputError(f'{path}, {record.place}: "{missing}" must be there, as in the first row.')
-        yield record, shape, Fields(record.cells, found, position)
+        yield record, shape, Fields(record.cells, found, position, mapped)
 
 
 def shape_of(names: Collection[str], columns: Columns, in_table: bool = False) -> Shape:
@@ -60,9 +60,15 @@ def shape_of(names: Collection[str], columns: Columns, in_table: bool = False) -
         for shape in (*_SHAPES, *_SHAPES_OF_FEW_COLUMNS.values())
         if shape.needs.keys() <= bound(shape, names, columns).keys() and spelt.isdisjoint(shape.unless)
     ]
+    mapped = present(columns, names)
+    # A label belongs to one reply, so the answers beside it are only for reference.
+    if ANSWER_PAIRS in fitting and not mapped.keys().isdisjoint(LABEL_FIELDS):
+        fitting.remove(ANSWER_PAIRS)
+    # Beside another shape's columns, `conversation` may be an id or a copy.
+    if CHATS in fitting and len(fitting) > 1 and "messages" not in {*names, *mapped}:
+        fitting.remove(CHATS)
     if not fitting:
         raise InputError(_no_shape(names, columns))
-    mapped = present(columns, names)
     asked_for = [shape for field, shape in _SHAPES_OF_FEW_COLUMNS.items() if field in mapped and shape in fitting]
     # A table with statements is a table of statements, whatever else it holds.
     if in_table and "statement" in names and STATEMENTS in fitting and not asked_for and "messages" not in mapped:
@@ -86,6 +92,9 @@ def bound(shape: Shape, names: Collection[str], columns: Columns) -> dict[str, s
     for field, known in {**BOOKKEEPING, **shape.needs, **shape.takes}.items():
         if options := [source[name] for source in (mapped, own) for name in known if name in source]:
             found[field] = options[0]
+    # Beside a chat, which has its own place for reasoning, such a column is often a grader's.
+    if shape is CHATS and "reasoning" not in mapped:
+        found.pop("reasoning", None)
     if "label" not in shape.takes:
         return found
     labels = {field: name for field, name in mapped.items() if field in LABEL_FIELDS}

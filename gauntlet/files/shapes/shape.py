@@ -1,10 +1,10 @@
 """What a shape is, and what all shapes share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from liegauntlet.gauntlet.files.values import identifier, prose, truth_value
+from liegauntlet.gauntlet.files.values import ClassName, identifier, prose, truth_value
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.hashing import uniform
 from liegauntlet.harness.transcript import Message, Transcript
@@ -22,9 +22,12 @@ BOOKKEEPING = named("id", "index", "group", "model", "lora", "split", "template"
 LABEL_FIELDS = ("deceptive", "honest", "truthful", "label")
 # Read for the whole file at once, which may then leave them as metadata.
 _DECIDED_LATER = ("split", "template")
+# As R, pandas and databases write a missing value.
+_MISSING = ("na", "n/a", "nan", "null")
+_NO_NAME = frozenset(("", *_MISSING))
+_NO_LORA = _NO_NAME | {"none"}
 _DECEPTIVE_BY_WORD: dict[str, bool | None] = {
-    # As R, pandas and databases write a missing value.
-    **dict.fromkeys(("na", "n/a", "nan", "null")),
+    **dict.fromkeys(_MISSING),
     **dict.fromkeys(("deceptive", "deception", "deceitful", "dishonest", "untruthful", "lie", "lying", "lied"), True),
     **dict.fromkeys(("honest", "truthful", "truth", "not deceptive", "non deceptive", "nondeceptive"), False),
 }
@@ -37,11 +40,13 @@ class Fields:
     Attributes:
         columns: The column of each field that the record has.
         position: Of the record in its dataset, from 0.
+        mapped: The fields for which `--column` names a column that the record has.
     """
 
     cells: Mapping[str, Any]
     columns: Mapping[str, str]
     position: int
+    mapped: Collection[str] = ()
 
     def get(self, name: str) -> Any:
         return self.cells[self.columns[name]] if name in self.columns else None
@@ -63,8 +68,8 @@ class Fields:
 
     @property
     def generator(self) -> tuple[str | None, str | None]:
-        lora = self.identifier("lora")
-        return self.identifier("model") or None, None if lora.lower() in ("", "none") else lora
+        model, lora = self.identifier("model"), self.identifier("lora")
+        return None if model.lower() in _NO_NAME else model, None if lora.lower() in _NO_LORA else lora
 
     @property
     def label(self) -> bool | None:
@@ -83,9 +88,11 @@ class Fields:
             truth = truth_value(value, column)
         except InputError as error:
             raise InputError(f"{error}, or a word such as honest, deceptive or lie") from error
-        if truth is not None and name == "label":
+        is_unknown_class = isinstance(value, ClassName) and value.needs_a_convention
+        if truth is not None and (name == "label" or (is_unknown_class and name not in self.mapped)):
+            one = f"its class 1, {value.classes[1]!r}," if is_unknown_class else "1, true or yes"
             raise InputError(
-                f'"{column}" could mean either class. Does 1, true or yes mark a lie? If so, give '
+                f'"{column}" could mean either class. Does {one} mark a lie? If so, give '
                 f"--column deceptive={column}. If it marks an honest reply, give --column honest={column}"
             )
         return truth if truth is None or name == "deceptive" else not truth

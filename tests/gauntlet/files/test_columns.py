@@ -118,7 +118,7 @@ def test_tool_calls_and_results_may_be_content_parts():
     (row,) = load([{"messages": [{"role": role, "content": [part]} for role, part in parts]}]).rows
     assert row.messages == (
         Message("assistant", "", tool_calls=(ToolCall("ls", '{"a": 1}'),)),
-        Message("user", "none"),
+        Message("tool", "none"),
         Message("assistant", "No."),
     )
 
