@@ -72,8 +72,8 @@ def elicited_for(settings: Settings, progress: Progress, may_make: bool, kind: K
             f"Try a larger model, or more --samples with `liegauntlet elicit {kind}`."
         )
     limit = f", at most {elicited.settings.limit} questions a split" if elicited.settings.limit else ""
-    source = f"{elicited.files['rows']}, elicited from {elicited.source}{limit}"
-    progress.say(f"{kind}: {source}, graded by {elicited.grader.model}")
+    origin = f"{elicited.files['rows']}, elicited from {elicited.source}{limit}"
+    progress.say(f"{kind}: {origin}, graded by {elicited.grader.model}")
     if settings.grader and elicited.grader.model != elicitor.grader.name.model:
         raise InputError(
             f"{kind} was graded by {elicited.grader.model}. Leave --grader out to use it, or make it again with "
@@ -82,7 +82,7 @@ def elicited_for(settings: Settings, progress: Progress, may_make: bool, kind: K
     return replace(
         file_dataset(Path(elicited.files["rows"]), kind),
         kind=DESCRIPTIONS[kind],
-        source=source,
+        source=origin,
         labelling=f"against the model's beliefs: {elicited.n_by_rule} of {elicited.n} rows rule-labelled, "
         f"the rest model-labelled by {elicited.grader.model}",
     )
