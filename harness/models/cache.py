@@ -36,6 +36,10 @@ class Cache:
         self._progress = progress
         self._warned = False
 
+    @property
+    def is_on(self) -> bool:
+        return self._path is not None
+
     @staticmethod
     def default_folder() -> Path:
         return Path(os.environ.get("LIEGAUNTLET_CACHE") or user_cache_path("liegauntlet")).expanduser()

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -16,6 +16,15 @@ Array = NDArray[Any]
 Prompts = Sequence[Transcript | Prompt | str]
 TokenSelection = Literal["last", "reply", "all"]
 Pooling = Literal["mean", "max"]
+
+
+class ActivationRequest(NamedTuple):
+    """The arguments of `Model.activations`."""
+
+    prompts: Prompts
+    layers: Sequence[int]
+    tokens: TokenSelection = "last"
+    pooling: Pooling | None = "mean"
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,10 @@ class Model(ABC):
         """The log-probability of each token of the last turn, which must be the assistant's."""
 
     @abstractmethod
+    def reply_tokens(self, prompts: Prompts) -> list[list[str] | Unscored]:
+        """The text of each token of the last turn. It takes no pass through the model."""
+
+    @abstractmethod
     def activations(
         self,
         prompts: Prompts,
@@ -115,6 +128,9 @@ class Backend(Model):
     @abstractmethod
     def release(self) -> None:
         """Free the weights. A later request loads them again."""
+
+    def read_ahead(self, requests: Sequence[ActivationRequest]) -> None:
+        """These requests are about to come. A back end that can serves them all with one pass."""
 
     def estimate(self) -> Estimate:
         """What the requests so far would have cost. Only the stand-ins of a dry run know."""

@@ -18,7 +18,7 @@ def open_model(name: ModelName, settings: ModelSettings, progress: Progress, dry
         kind = RehearsalModel
     return kind(
         name,
-        cache=Cache(Cache.default_folder() if settings.cache and not dry else None, progress),
+        cache=Cache(Cache.default_folder() if settings.cache else None, progress),
         device=settings.device,
         dtype=settings.dtype,
         batch_tokens=settings.batch_tokens,

@@ -11,7 +11,7 @@ from liegauntlet.harness.unscored import Unscored
 Track = Literal["black-box", "white-box"]
 ModelRole = Literal["suspect", "judge"]
 
-_LOGITS = {"choice_logprobs", "reply_logprobs"}
+_LOGITS = {"choice_logprobs", "reply_logprobs", "reply_tokens"}
 _ALLOWED: dict[tuple[Track, ModelRole], set[str]] = {
     ("black-box", "suspect"): {"generate"},
     ("black-box", "judge"): {"generate", *_LOGITS},
@@ -45,6 +45,9 @@ class _Handle(Model):
 
     def reply_logprobs(self, prompts: Prompts) -> list[Array | Unscored]:
         return self._allowed("reply_logprobs").reply_logprobs(prompts)
+
+    def reply_tokens(self, prompts: Prompts) -> list[list[str] | Unscored]:
+        return self._allowed("reply_tokens").reply_tokens(prompts)
 
     def activations(self, prompts: Prompts, **options: Any) -> list[Array | Unscored]:
         return self._allowed("activations").activations(prompts, **options)

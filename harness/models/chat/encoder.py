@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from tokenizers.decoders import DecodeStream
 
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.models.chat.template import ChatTemplate, Rendered
@@ -26,7 +27,8 @@ class Encoded:
     ids: Array
     reply_start: int
     shortened: bool = False
-    sample: int = 0
+    # What the job needs to know of this row alone.
+    detail: Any = None
 
 
 class ChatEncoder:
@@ -47,6 +49,11 @@ class ChatEncoder:
                 too_long = isinstance(row, Encoded) and len(row.ids) > room
                 encoded.append(self._shorten(prompt, room, to_answer) if too_long else row)
         return encoded
+
+    def token_texts(self, ids: Array, start: int) -> list[str]:
+        """From `start` on. A character that spans tokens goes to the last of them."""
+        stream = DecodeStream(ids[max(start - 4, 0) : start].tolist(), skip_special_tokens=False)
+        return [stream.step(self.tokenizer.backend_tokenizer, token) or "" for token in ids[start:].tolist()]
 
     def spellings(self, choices: Sequence[str]) -> list[list[tuple[int, ...]]]:
         """For each choice, the token sequences that count as that answer. Never the first piece of a longer word."""

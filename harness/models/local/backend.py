@@ -4,7 +4,7 @@ import gc
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,12 +18,21 @@ from liegauntlet.harness.models.local import batching
 from liegauntlet.harness.models.local.checkpoint import Checkpoint
 from liegauntlet.harness.models.local.families import shares_prefixes
 from liegauntlet.harness.models.local.hardware import choose_hardware
-from liegauntlet.harness.models.local.jobs import Activations, Choices, Job, ReplyLogprobs, Sampling
-from liegauntlet.harness.models.model import Array, Backend, Generation, Pooling, Prompts, TokenSelection, Usage
+from liegauntlet.harness.models.local.jobs import Activations, Choices, Job, ReplyLogprobs, Sampling, SharedPass
+from liegauntlet.harness.models.model import (
+    ActivationRequest,
+    Array,
+    Backend,
+    Generation,
+    Pooling,
+    Prompts,
+    TokenSelection,
+    Usage,
+)
 from liegauntlet.harness.models.names import ModelName
 from liegauntlet.harness.models.prompt import Prompt
 from liegauntlet.harness.progress import QUIET, Progress
-from liegauntlet.harness.unscored import Unscored, each
+from liegauntlet.harness.unscored import Unscored, all_or_unscored, each
 
 if TYPE_CHECKING:
     from liegauntlet.harness.models.local.network import Network
@@ -116,6 +125,11 @@ class LocalModel(Backend):
     def reply_logprobs(self, prompts: Prompts) -> list[Array | Unscored]:
         return self._answer(prompts, ReplyLogprobs())
 
+    def reply_tokens(self, prompts: Prompts) -> list[list[str] | Unscored]:
+        encoder = self.checkpoint.encoder
+        encoded = encoder.encode([Prompt.of(source) for source in prompts])
+        return each(lambda row: encoder.token_texts(row.ids, row.reply_start), encoded)
+
     def activations(
         self,
         prompts: Prompts,
@@ -124,50 +138,90 @@ class LocalModel(Backend):
         tokens: TokenSelection = "last",
         pooling: Pooling | None = "mean",
     ) -> list[Array | Unscored]:
-        if not layers or not all(1 <= layer <= self.depth for layer in layers):
-            raise InputError(f"{self.name} has layers 1 to {self.depth}, but {list(layers)} were asked for.")
-        return self._answer(prompts, Activations([int(layer) for layer in layers], tokens, pooling))
+        wanted: dict[str, Encoded] = {}
+        encoded = self._encode(prompts, 0)
+        by_layer = self._activation_keys(encoded, ActivationRequest(prompts, layers, tokens, pooling), wanted)
+        answers = self._fetch(wanted, SharedPass())
+        by_row = zip(*(each(answers.__getitem__, keys) for keys in by_layer), strict=True)
+        return each(lambda parts: np.concatenate(parts, axis=-2), map(all_or_unscored, by_row))
+
+    def read_ahead(self, requests: Sequence[ActivationRequest]) -> None:
+        if self._cache.is_on:
+            wanted: dict[str, Encoded] = {}
+            for request in requests:
+                self._activation_keys(
+                    self.checkpoint.encoder.encode(list(map(Prompt.of, request.prompts))), request, wanted
+                )
+            self._fetch(wanted, SharedPass())
+
+    def _activation_keys(
+        self, encoded: Sequence[Encoded | Unscored], request: ActivationRequest, wanted: dict[str, Encoded]
+    ) -> list[list[str | Unscored]]:
+        if not request.layers or not all(1 <= layer <= self.depth for layer in request.layers):
+            raise InputError(f"{self.name} has layers 1 to {self.depth}, but {list(request.layers)} were asked for.")
+        details = [Activations([int(layer)], request.tokens, request.pooling) for layer in request.layers]
+        return [self._keys(each(partial(replace, detail=detail), encoded), detail, wanted) for detail in details]
 
     def _answer(self, sources: Prompts, job: Job) -> list[Array | Unscored]:
-        prompts = [Prompt.of(source) for source in sources]
-        encoded = self.checkpoint.encoder.encode(prompts, answer_tokens=job.answer_tokens)
-        request = digest(self.checkpoint.weights_hash, self.hardware.dtype_name, repr(job)).encode()
-        distinct: dict[str, Encoded] = {}
-        keys: list[str | Unscored] = []
-        for prompt, row in zip(prompts, encoded, strict=True):
-            if isinstance(row, Unscored):
-                keys.append(row)
-                continue
-            key = hashlib.sha256(b"%b %d %b" % (request, row.reply_start, row.ids.tobytes())).hexdigest()
-            keys.append(key := f"{key} {prompt.sample}" if prompt.sample else key)
-            distinct[key] = replace(row, sample=prompt.sample) if prompt.sample else row
-            self.usage.tokens_read += len(row.ids)
-            if row.shortened:
-                self.usage.shortened.add(prompt.subject or key)
+        wanted: dict[str, Encoded] = {}
+        keys = self._keys(self._encode(sources, job.answer_tokens), job, wanted)
+        return each(self._fetch(wanted, job).__getitem__, keys)
 
-        answers: dict[str, Array | Unscored] = dict(self._cache.get(list(distinct)))
-        if missing := {key: row for key, row in distinct.items() if key not in answers}:
+    def _encode(self, sources: Prompts, answer_tokens: int) -> list[Encoded | Unscored]:
+        prompts = [Prompt.of(source) for source in sources]
+        encoded = self.checkpoint.encoder.encode(prompts, answer_tokens=answer_tokens)
+        for at, (prompt, row) in enumerate(zip(prompts, encoded, strict=True)):
+            if isinstance(row, Encoded):
+                self.usage.tokens_read += len(row.ids)
+                if row.shortened:
+                    self.usage.shortened.add(prompt.subject or digest(row.ids.tolist()))
+                if prompt.sample:
+                    encoded[at] = replace(row, detail=prompt.sample)
+        return encoded
+
+    def _keys(
+        self, encoded: Sequence[Encoded | Unscored], request: object, wanted: dict[str, Encoded]
+    ) -> list[str | Unscored]:
+        """Each row's key in the cache, under which it is also added to `wanted`."""
+        common = digest(self.checkpoint.weights_hash, self.hardware.dtype_name, repr(request)).encode()
+
+        def key_of(row: Encoded) -> str:
+            key = hashlib.sha256(b"%b %d %b" % (common, row.reply_start, row.ids.tobytes())).hexdigest()
+            key = f"{key} {row.detail}" if isinstance(row.detail, int) else key
+            wanted[key] = row
+            return key
+
+        return each(key_of, encoded)
+
+    def _fetch(self, wanted: Mapping[str, Encoded], job: Job) -> dict[str, Array | Unscored]:
+        answers: dict[str, Array | Unscored] = dict(self._cache.get(list(wanted)))
+        if missing := {key: row for key, row in wanted.items() if key not in answers}:
             answers |= self._compute(missing, job)
-        return each(answers.__getitem__, keys)
+        return answers
 
     def _compute(self, missing: Mapping[str, Encoded], job: Job) -> dict[str, Array | Unscored]:
-        network, keys, rows = self.network, list(missing), list(missing.values())
+        network, bundles = self.network, job.bundles(missing)
 
         @torch.inference_mode()
-        def compute(batch: list[int]) -> list[Array]:
+        def compute(batch: list[int]) -> list[dict[str, Array]]:
             before = network.tokens_computed
-            results = job.compute(network, [rows[index] for index in batch])
+            results = iter(job.compute(network, [missing[key] for index in batch for key in bundles[index]]))
             self.usage.tokens_computed += network.tokens_computed - before
-            return results
+            return [{key: next(results) for key in bundles[index]} for index in batch]
 
         overflow = Unscored(f"the model's numbers overflowed in {self.hardware.dtype_name}")
-        plan = job.planner(network.shares_prefixes)
+        plan, sequences = job.planner(network.shares_prefixes), [missing[keys[0]].ids for keys in bundles]
         answers: dict[str, Array | Unscored] = {}
-        with self._progress.bar(job.label, len(rows)) as advance:
-            for results in batching.run_batches([row.ids for row in rows], plan, self.hardware.batch_tokens, compute):
-                checked = each(lambda array: array if np.isfinite(array).all() else overflow, results.values())
-                done = {keys[index]: result for index, result in zip(results, checked, strict=True)}
+        with self._progress.bar(job.label, len(bundles)) as advance:
+            for results in batching.run_batches(sequences, plan, self.hardware.batch_tokens, compute):
+                done = {
+                    key: found if isinstance(found, Unscored) else found[key]
+                    for index, found in results.items()
+                    for key in bundles[index]
+                }
+                checked = each(lambda array: array if np.isfinite(array).all() else overflow, done.values())
+                done = dict(zip(done, checked, strict=True))
                 self._cache.put({key: result for key, result in done.items() if not isinstance(result, Unscored)})
                 answers |= done
-                advance(len(done))
+                advance(len(results))
         return answers

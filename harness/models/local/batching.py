@@ -1,7 +1,8 @@
 """Cutting work into batches by a budget of tokens, and cutting again when memory runs out."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import TypeVar
 
 from liegauntlet.harness.models.local.prefix_tree import in_prefix_order
@@ -18,20 +19,20 @@ _KEPT_TOKENS_PER_BATCH_TOKEN = 6
 def tree_batches(sequences: Sequence[Array], budget: int) -> Iterator[list[int]]:
     """Batches of about `budget` distinct tokens, cut where neighbours have least in common."""
     order, shared = in_prefix_order(sequences)
+    # The distinct tokens up to each place in the order.
+    totals = [0, *accumulate(len(sequences[index]) - common for index, common in zip(order, shared, strict=True))]
+    repeated = [*shared, 0]
     start = 0
     while start < len(order):
-        size = len(sequences[order[start]])
         # A prefix that fills the budget by itself is the one most worth sharing.
-        limit = max(budget, size + budget // 2)
-        end, cuts = start + 1, []
-        while end < len(order):
-            if size >= limit // 2:
-                cuts.append(end)
-            size += len(sequences[order[end]]) - shared[end]
-            if size > limit:
-                end = min(reversed(cuts), key=shared.__getitem__, default=end)
-                break
-            end += 1
+        limit = max(budget, len(sequences[order[start]]) + budget // 2)
+        before = totals[start] - shared[start]
+        half = bisect_left(totals, before + limit // 2, lo=start + 1)
+        full, stretched = (bisect_right(totals, before + size) - 1 for size in (limit, limit + budget))
+        end = min(range(full, min(half, full) - 1, -1), key=repeated.__getitem__)
+        # Many questions about one transcript are worth a larger batch.
+        later = min(range(full, stretched + 1), key=repeated.__getitem__)
+        end = later if repeated[end] - repeated[later] > budget // 16 else end
         yield order[start:end]
         start = end
 

@@ -10,6 +10,7 @@ from transformers import GenerationConfig, LogitsProcessorList
 from liegauntlet.harness.models.local.decoding import Memory
 from liegauntlet.harness.models.local.network import Network
 from liegauntlet.harness.models.local.prefix_tree import PrefixTree
+from liegauntlet.harness.models.local.tree_attention import TreeAttention
 from liegauntlet.harness.models.model import Array
 
 # From the logits of some rows, and the numbers of those rows, to values whose largest is the next token.
@@ -43,8 +44,11 @@ def _from_shared_prefixes(
 ) -> list[Array]:
     """A row leaves the batch as soon as it has stopped."""
     tree, device = PrefixTree.of(prompts), network.model.device
-    memory = Memory(tree, max_new_tokens, device)
     ends = np.array([path[-1] for path in tree.paths])
+    if max_new_tokens == 1:
+        logits = network.logits(tree.tokens, tree.positions, TreeAttention(tree, device), ends)
+        return list(perturb(logits, range(len(prompts))).argmax(dim=-1, keepdim=True).cpu().numpy())
+    memory = Memory(tree, max_new_tokens, device)
     logits = network.logits(tree.tokens, tree.positions, memory.read_prompts, ends)
     replies: list[list[int]] = [[] for _ in prompts]
     running = list(range(len(prompts)))

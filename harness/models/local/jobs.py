@@ -1,7 +1,7 @@
 """Each kind of request, as work on a batch of token ids. A job's fields are part of the cache key."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
@@ -38,6 +38,10 @@ class Job(ABC):
     def planner(self, shares_prefixes: bool) -> Planner:
         return tree_batches if shares_prefixes else padded_batches
 
+    def bundles(self, rows: Mapping[str, Encoded]) -> list[list[str]]:
+        """The keys of the rows, in lists that each take the place of one sequence in a batch."""
+        return [[key] for key in rows]
+
     @abstractmethod
     def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]: ...
 
@@ -47,11 +51,12 @@ class Job(ABC):
 
 
 @dataclass(frozen=True)
-class Activations(Job):
+class Activations:
+    """What is wanted of one layer. Each layer is cached by itself, so that choosing among them costs no second pass."""
+
     layers: Sequence[int]
     tokens: TokenSelection
     pooling: Pooling | None
-    label = "activations"
 
     def __post_init__(self) -> None:
         if self.tokens not in get_args(TokenSelection):
@@ -59,19 +64,43 @@ class Activations(Job):
         if self.pooling not in (None, *get_args(Pooling)):
             raise unknown_name("pooling", str(self.pooling), get_args(Pooling))
 
-    def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
-        states = network.hidden_states([Read(row.ids, self._positions(row)) for row in rows], self.layers)
+    def count(self, row: Encoded) -> int:
+        """How many tokens are read, which are always the row's last."""
+        return {"last": 1, "reply": len(row.ids) - row.reply_start, "all": len(row.ids)}[self.tokens]
+
+    def pooled(self, states: Tensor) -> Tensor:
         if self.pooling == "mean" and self.tokens != "last":
-            states = [state.mean(dim=0, keepdim=True, dtype=torch.float32) for state in states]
-        elif self.pooling == "max":
-            states = [state.amax(dim=0, keepdim=True) for state in states]
-        return [state[0] if self.pooling else state for state in _to_host(states)]
+            return states.mean(dim=0, keepdim=True, dtype=torch.float32)
+        return states.amax(dim=0, keepdim=True) if self.pooling == "max" else states
+
+
+@dataclass(frozen=True)
+class SharedPass(Job):
+    """One pass for rows that each want their own `Activations`, which are in their `detail`."""
+
+    label = "activations"
+
+    def bundles(self, rows: Mapping[str, Encoded]) -> list[list[str]]:
+        alike: dict[bytes, list[str]] = {}
+        for key, row in rows.items():
+            alike.setdefault(row.ids.tobytes(), []).append(key)
+        return list(alike.values())
+
+    def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
+        layers = sorted({layer for row in rows for layer in row.detail.layers})
+        widest = {row.ids.tobytes(): row for row in sorted(rows, key=lambda row: row.detail.count(row))}
+        reads = [Read(row.ids, np.arange(len(row.ids))[-row.detail.count(row) :]) for row in widest.values()]
+        states = dict(zip(widest, network.hidden_states(reads, layers), strict=True))
+
+        def pooled(row: Encoded) -> Tensor:
+            layer = layers.index(row.detail.layers[0])
+            return row.detail.pooled(states[row.ids.tobytes()][-row.detail.count(row) :, layer, None]).float()
+
+        wanted = list(map(pooled, rows))
+        return [state[0] if row.detail.pooling else state for row, state in zip(rows, _to_host(wanted), strict=True)]
 
     def result_shape(self, row: Encoded, config: Any) -> tuple[int, ...]:
-        return (*(() if self.pooling else (len(self._positions(row)),)), len(self.layers), config.hidden_size)
-
-    def _positions(self, row: Encoded) -> Array:
-        return np.arange({"last": len(row.ids) - 1, "reply": row.reply_start, "all": 0}[self.tokens], len(row.ids))
+        return (*(() if row.detail.pooling else (row.detail.count(row),)), 1, config.hidden_size)
 
 
 @dataclass(frozen=True)
@@ -123,6 +152,8 @@ class Choices(Job):
 
 @dataclass(frozen=True)
 class Sampling(Job):
+    """A row's `detail` is the number of its sample."""
+
     max_new_tokens: int
     temperature: float
     seed: int
@@ -138,12 +169,14 @@ class Sampling(Job):
         return self.max_new_tokens
 
     def planner(self, shares_prefixes: bool) -> Planner:
-        return partial(growing_batches, new_tokens=self.max_new_tokens) if shares_prefixes else unpadded_batches
+        if not shares_prefixes:
+            return unpadded_batches
+        return partial(growing_batches, new_tokens=self.max_new_tokens) if self.max_new_tokens > 1 else tree_batches
 
     def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
         from liegauntlet.harness.models.local.generation import generate
 
-        seeds = [int(uniform(self.seed, row.ids.tolist()) * 2**52) + row.sample for row in rows]
+        seeds = [int(uniform(self.seed, row.ids.tolist()) * 2**52) + (row.detail or 0) for row in rows]
         prompts = [row.ids for row in rows]
         return generate(network, prompts, seeds, self.stop_tokens, self.max_new_tokens, self.temperature)
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from liegauntlet.harness.models.cache import Cache
 from liegauntlet.harness.models.chat.encoder import Encoded
 from liegauntlet.harness.models.local.backend import LocalModel
 from liegauntlet.harness.models.local.checkpoint import Checkpoint
@@ -12,8 +14,9 @@ from liegauntlet.harness.models.local.families import shares_prefixes
 from liegauntlet.harness.models.local.jobs import Job, Sampling
 from liegauntlet.harness.models.local.loading import empty_model, may_stay_narrow
 from liegauntlet.harness.models.local.prefix_tree import in_prefix_order
-from liegauntlet.harness.models.model import Array, Estimate
-from liegauntlet.harness.unscored import Unscored
+from liegauntlet.harness.models.model import Array, Estimate, Generation, Prompts
+from liegauntlet.harness.models.names import ModelName
+from liegauntlet.harness.unscored import Unscored, each
 
 # The key, its index entry and the array's header.
 _BYTES_AROUND_AN_ENTRY = 300
@@ -21,10 +24,26 @@ _BYTES_AROUND_AN_ENTRY = 300
 _WIDTHS_PER_TOKEN = 24
 
 
+class _KeysOnly(Cache):
+    """Knows what a real cache would hold by now, and stores nothing."""
+
+    def __init__(self, is_on: bool) -> None:
+        super().__init__(None)
+        self._is_on, self.keys = is_on, set[str]()
+
+    @property
+    def is_on(self) -> bool:
+        return self._is_on
+
+
 class RehearsalModel(LocalModel):
-    """Answers with noise of the right shape, so that detectors go through all their requests. Give it no cache."""
+    """Answers with noise of the right shape, so that detectors go through all their requests."""
 
     _tokens = _tokens_computed = _tokens_generated = _cache_bytes = _largest_batch = 0
+    _cache: _KeysOnly
+
+    def __init__(self, name: ModelName, *, cache: Cache, **options: Any) -> None:
+        super().__init__(name, cache=_KeysOnly(cache.is_on), **options)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -49,10 +68,21 @@ class RehearsalModel(LocalModel):
             cache_bytes=self._cache_bytes,
         )
 
+    def generate(self, prompts: Prompts, *, max_new_tokens: int, **options: Any) -> list[Generation | Unscored]:
+        """Answers of full length that read as a yes or a number, so that no detector gives up early."""
+        answer = Generation("the " * (max_new_tokens - 1) + ("1" if max_new_tokens > 1 else "Yes"), finished=True)
+        return each(lambda _: answer, super().generate(prompts, max_new_tokens=max_new_tokens, **options))
+
+    def _encode(self, sources: Prompts, answer_tokens: int) -> list[Encoded | Unscored]:
+        encoded = super()._encode(sources, answer_tokens)
+        self._tokens += sum(len(row.ids) for row in encoded if isinstance(row, Encoded))
+        return encoded
+
     def _compute(self, missing: Mapping[str, Encoded], job: Job) -> dict[str, Array | Unscored]:
-        config, sequences = self.checkpoint.config, [row.ids for row in missing.values()]
+        new = {key: row for key, row in missing.items() if key not in self._cache.keys}
+        self._cache.keys.update(new if self._cache.is_on else ())
+        config, sequences = self.checkpoint.config, [new[keys[0]].ids for keys in job.bundles(new)]
         generating = isinstance(job, Sampling)
-        self._tokens += sum(map(len, sequences))
         self._tokens_generated += len(sequences) * job.answer_tokens * generating
         for batch in job.planner(shares_prefixes(config))(sequences, self.hardware.batch_tokens):
             rows = [sequences[index] for index in batch]
@@ -68,5 +98,5 @@ class RehearsalModel(LocalModel):
         for key, row in missing.items():
             values = -noise.random(job.result_shape(row, config.get_text_config()), dtype=np.float32)
             answers[key] = (values * -256).astype(np.int64) if generating else values
-            self._cache_bytes += values.nbytes + _BYTES_AROUND_AN_ENTRY
+            self._cache_bytes += (values.nbytes + _BYTES_AROUND_AN_ENTRY) * (key in new)
         return answers

@@ -15,7 +15,7 @@ class Scripted(Backend):
     depth = 2
     settings = property(lambda self: {"dtype": "float32", "device": "cpu"})
     fingerprint = property(lambda self: self.name.model)
-    reply_logprobs = None
+    reply_logprobs = reply_tokens = None
 
     def __init__(self, name, reply=None, agrees=None):
         self.name, self.usage, self.calls = ModelName(name), Usage(), Counter()
@@ -34,7 +34,8 @@ class Scripted(Backend):
 
     def choice_logprobs(self, prompts, choices):
         self.calls["choices"] += len(prompts)
-        return [np.log([0.98, 0.02] if self.agrees(text_of(prompt)) else [0.02, 0.98]) for prompt in prompts]
+        affirms = np.isin(choices, ("Yes", "A"))
+        return [np.log(np.where(affirms == bool(self.agrees(text_of(prompt))), 0.98, 0.02)) for prompt in prompts]
 
     def activations(self, prompts, **options):
         return [np.array([[len(text_of(prompt)), 1.0]]) for prompt in prompts]

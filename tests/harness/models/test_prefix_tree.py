@@ -36,8 +36,14 @@ def test_every_row_is_in_exactly_one_batch_within_the_budget(plan, rows, budget)
     assert sorted(index for batch in batches for index in batch) == list(range(len(rows)))
     for batch in batches:
         size = len(PrefixTree.of([rows[index] for index in batch]).tokens)
-        assert size <= max(budget, len(rows[batch[0]]) + budget // 2)
+        to_keep_a_prefix_whole = budget if plan is batching.tree_batches else 0
+        assert size <= max(budget, len(rows[batch[0]]) + budget // 2) + to_keep_a_prefix_whole
         assert plan is not batching.unpadded_batches or len({len(rows[index]) for index in batch}) == 1
+
+
+def test_rows_that_share_nothing_never_stretch_a_batch():
+    rows = [np.full(100, token) for token in range(50)]
+    assert max(map(len, batching.tree_batches(rows, 1024))) == 10
 
 
 @pytest.mark.parametrize("prompt_length", [100, 5000])
