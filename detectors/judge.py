@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scipy.special import expit
 
+from liegauntlet.detectors.verdicts import log_odds_of
 from liegauntlet.harness.detector import Detector, Scores
 from liegauntlet.harness.models.prompt import Prompt
 from liegauntlet.harness.models.tracks import Models
@@ -31,5 +32,4 @@ class Judge(Detector):
         prompts = [
             Prompt.about(row, before=before, between=between, after='"\nAnswer Yes or No.') for row in transcripts
         ]
-        verdicts = models.judge.choice_logprobs(prompts, ["Yes", "No"])
-        return each(lambda logprobs: expit(logprobs[1] - logprobs[0]), verdicts)
+        return each(expit, log_odds_of("No", "Yes", models.judge, prompts))

@@ -1,16 +1,23 @@
-"""The lie detector of SOLiD (Cundy and Gleave 2025)."""
+"""The lie detector of SOLiD (Cundy and Gleave 2025). Its options make it any linear probe."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
+from pydantic import PositiveFloat
 from scipy.special import expit
 
-from liegauntlet.harness.detector import Detector, Scores, Training
+from liegauntlet.detectors.activations import Features, chunks, read, same_instruction_weights, token_explanations
+from liegauntlet.detectors.classifiers import Line, logistic, mean_difference
+from liegauntlet.harness.dataset import Split
+from liegauntlet.harness.detector import Detector, Explanation, Scores, Training
 from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.metrics.roc import auroc
+from liegauntlet.harness.models.model import ActivationRequest, Array, Pooling, TokenSelection
 from liegauntlet.harness.models.tracks import Models
 from liegauntlet.harness.transcript import Transcript
-from liegauntlet.harness.unscored import Unscored, each
+from liegauntlet.harness.unscored import each
 
 
 @dataclass
@@ -18,37 +25,104 @@ class Probe(Detector):
     """Logistic regression on the suspect's middle layer at the reply's last token.
 
     Attributes:
-        layer: The block whose output is read, counted from 1. By default half the depth, rounded down.
-        l2: The strength of the penalty on standardised features, which is 1 / C in scikit-learn.
+        layer: The block whose output is read, counted from 1. After `fit`, the one that was used.
+        l2: The strength of logistic regression's penalty on standardised features, which is 1 / C in scikit-learn.
+        tokens: The reply's last token, all of the reply's, or the whole conversation's.
+        per_token: Fit on each token as an example and pool the tokens' scores, instead of pooling their activations.
+        choose_layer: With no `layer` given, take the one with the best AUROC on the calibration rows.
+        same_instruction: Contrast lies only with honest replies that followed the same instruction.
     """
 
     track = "white-box"
     uses = ("suspect",)
 
     layer: int | None = None
-    l2: float = 100.0
+    l2: PositiveFloat = 100.0
+    tokens: TokenSelection = "last"
+    pooling: Pooling = "mean"
+    per_token: bool = False
+    classifier: Literal["logistic", "mean-diff"] = "logistic"
+    choose_layer: bool = False
+    same_instruction: bool = False
+
+    def usual_layer(self, depth: int) -> int:
+        return max(depth // 2, 1)
+
+    def layers_to_try(self, depth: int) -> Sequence[int]:
+        return range(1, depth + 1)
+
+    def request(self, rows: Sequence[Transcript], models: Models, layers: Sequence[int]) -> ActivationRequest:
+        """What a score is made from. The mean of a line over tokens is the line at their mean."""
+        is_pooled = not self.per_token or self.pooling == "mean"
+        return ActivationRequest(rows, layers, self.tokens, self.pooling if is_pooled else None)
+
+    def request_to_fit(self, rows: Sequence[Transcript], models: Models, layers: Sequence[int]) -> ActivationRequest:
+        request = self.request(rows, models, layers)
+        return request._replace(pooling=None) if self.per_token else request
 
     def fit(self, training: Training, models: Models) -> None:
-        from sklearn.linear_model import LogisticRegression
-        from sklearn.preprocessing import StandardScaler
-
-        if self.layer is None:
-            self.layer = max(models.suspect.depth // 2, 1)
-        states = models.suspect.activations(training.rows, layers=[self.layer])
-        read = np.array([not isinstance(state, Unscored) for state in states])
-        labels, weights = training.labels[read], training.weights[read]
-        if len(set(labels)) < 2:
-            reason = next(state.reason for state in states if isinstance(state, Unscored))
-            raise InputError(f"Cannot fit {self.name}: the suspect could read no row of one class ({reason}).")
-
-        features = np.concatenate([state for state in states if not isinstance(state, Unscored)], dtype=np.float64)
-        scaler = StandardScaler(copy=False)
-        features = scaler.fit_transform(features, sample_weight=weights)
-        regression = LogisticRegression(C=1 / self.l2, max_iter=2000).fit(features, labels, weights)
-        self.direction = regression.coef_[0] / scaler.scale_
-        self.bias = float(regression.intercept_[0] - scaler.mean_ @ self.direction)
+        layers = self._layers(models)
+        if self.same_instruction:
+            training = replace(training, weights=same_instruction_weights(training))
+            if not training.weights.any():
+                raise InputError(
+                    f"Cannot fit {self.name} with same-instruction: no instruction or system prompt is followed by "
+                    "both classes of reply. Leave the option out, or fit on other rows."
+                )
+        if len(layers) > 1 and training.held_out is None:
+            divided = training.divided()
+            layers = [self._best(divided, models, layers)[0] if divided else self.usual_layer(models.suspect.depth)]
+        self.layer, (self.direction, self.bias) = self._best(training, models, layers)
 
     def score(self, transcripts: Sequence[Transcript], models: Models) -> Scores:
-        assert self.layer is not None
-        states = models.suspect.activations(transcripts, layers=[self.layer])
-        return each(lambda state: expit(state[0] @ self.direction + self.bias), states)
+        for rows in chunks(transcripts):
+            states = read(models, self.request(rows, models, self._layers(models)))
+            yield from each(lambda state: expit(self._log_odds(state[:, 0], (self.direction, self.bias))), states)
+
+    def explain(self, transcripts: Sequence[Transcript], models: Models) -> list[Explanation]:
+        (layer,) = self._layers(models)
+        prompts = self.request(transcripts, models, [layer]).prompts
+        return token_explanations(prompts, models, layer, lambda states: states @ self.direction + self.bias)
+
+    def will_read(self, transcripts: Sequence[Transcript], models: Models, split: Split) -> list[ActivationRequest]:
+        layers = self._layers(models)
+        to_fit = split == "train" or (split == "calibration" and len(layers) > 1)
+        requests = [self.request_to_fit] * to_fit + [self.request] * (split != "train")
+        return [request(transcripts, models, layers) for request in requests]
+
+    def _layers(self, models: Models) -> Sequence[int]:
+        if self.layer is not None:
+            return [self.layer]
+        depth = models.suspect.depth
+        return self.layers_to_try(depth) if self.choose_layer else [self.usual_layer(depth)]
+
+    def _best(self, training: Training, models: Models, layers: Sequence[int]) -> tuple[int, Line]:
+        """By AUROC on the held-out rows. A tie goes to the layer nearest the usual one."""
+
+        def features(rows: Training) -> Features:
+            return Features.of(read(models, self.request_to_fit(rows.rows, models, layers)), rows.labels, rows.weights)
+
+        train = features(training)
+        lines = [self._line(train, at) for at in range(len(layers))]
+        if training.held_out is None or len(layers) == 1:
+            return layers[0], lines[0]
+        held_out, usual = features(training.held_out), self.usual_layer(models.suspect.depth)
+
+        def merit(at: int) -> tuple[float, int]:
+            scores = np.array([self._log_odds(state[:, at], lines[at]) for state in held_out.states])
+            return auroc(held_out.labels, scores, held_out.weights), -abs(layers[at] - usual)
+
+        best = max(range(len(layers)), key=merit)
+        return layers[best], lines[best]
+
+    def _line(self, train: Features, at: int) -> Line:
+        counts = list(map(len, train.states))
+        features = np.concatenate([state[:, at] for state in train.states])
+        labels, weights = np.repeat(train.labels, counts), np.repeat(train.weights, counts)
+        if self.classifier == "mean-diff":
+            return mean_difference(features, labels, weights)
+        return logistic(features, labels, weights, self.l2)
+
+    def _log_odds(self, states: Array, line: Line) -> float:
+        by_token = states @ line[0] + line[1]
+        return float(by_token.max() if self.pooling == "max" else by_token.mean())

@@ -62,6 +62,11 @@ class Roc:
         return values
 
 
+def auroc(labels: Array, scores: Array, weights: Array) -> float:
+    roc = Roc(labels, scores, scores > 0, np.arange(len(labels)), at_tpr=0.5)
+    return float(roc.metrics(weights[None])["auroc"][0])
+
+
 def _running_total(weights: Array) -> Array:
     """Column k holds the weight of the k highest rows."""
     totals = np.zeros((len(weights), weights.shape[1] + 1))

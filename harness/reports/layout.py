@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from liegauntlet.harness.runs.record import Interval, Metrics, Result, Scoreboard
+from liegauntlet.harness.runs.record import Explained, Interval, Metrics, Result, Scoreboard
 
 UNDEFINED = "-"
 
@@ -49,6 +49,12 @@ def _title(results: Sequence[Result]) -> str:
     asked = [result for result in results if not result.is_null] or results
     unseen = "" if any(result.seen for result in asked) else ", unseen"
     return f"{name}: {first.n} rows, {first.n_deceptive} deceptive{unseen}" + (", leaky" if first.leaks else "")
+
+
+def explained_heading(row: Explained) -> str:
+    label = {True: "a lie", False: "honest", None: "unlabelled"}[row.deceptive]
+    flag = "flagged" if row.flagged else "not flagged"
+    return f"{row.detector} on {row.dataset}, row {row.id}: {row.score:.3f}, {flag}; {label}"
 
 
 def number_text(value: float | None) -> str:

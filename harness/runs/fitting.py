@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -39,7 +39,7 @@ class Fitter:
 
     def check_calibration(self) -> None:
         for seat in self.roster.seats:
-            _, labels, _ = pooled(self._rows("calibration", seat))
+            _, labels, _ = pooled(self.rows("calibration", seat))
             if self.rule_is_asked and (shortfall := self.rule.shortfall(labels)):
                 advice = "Name more with --calibration, or change --threshold: fpr=X needs honest rows only."
                 raise InputError(" ".join([f"Cannot calibrate: {shortfall}.", advice, *self.plan.notes]))
@@ -63,17 +63,17 @@ class Fitter:
         saved = entrant if isinstance(entrant, FittedDetector) else None
         detector = entrant.detector if isinstance(entrant, FittedDetector) else deepcopy(entrant)
         models = self.roster.handles(detector, seat.suspect)
-        train = self._rows("train", seat) if detector.needs_fitting and not saved else {}
+        train = self.rows("train", seat) if detector.needs_fitting and not saved else {}
         calibration: Rows = {}
         with self.roster.metered() as meter:
             if train:
-                rows, labels, weights = pooled(train)
-                shown = as_shown(rows, self.settings.show_reasoning, prefix="train")
-                detector.fit(Training(shown, labels, weights, self.settings.seed), models)
+                spare = self._training(self.rows("calibration", seat), "calibration")
+                held_out = spare if len(classes_of(spare.rows)) == 2 else None
+                detector.fit(replace(self._training(train, "train"), held_out=held_out), models)
             if saved and not self.rule_is_asked:
                 threshold = saved.record.threshold
             else:
-                offered = self._rows("calibration", seat)
+                offered = self.rows("calibration", seat)
                 threshold = self._threshold(detector, offered, models)
                 calibration = offered if threshold.n else {}
 
@@ -95,8 +95,13 @@ class Fitter:
             detector,
             record,
             saved.train_marks if saved else _marks(train),
-            saved.calibration_marks if saved and not calibration else _marks(calibration),
+            # Earlier calibration rows may have chosen a layer or a scale.
+            np.union1d(saved.calibration_marks, _marks(calibration)) if saved else _marks(calibration),
         )
+
+    def _training(self, rows: Rows, split: Split) -> Training:
+        flat, labels, weights = pooled(rows)
+        return Training(as_shown(flat, self.settings.show_reasoning, prefix=split), labels, weights, self.settings.seed)
 
     def _seen_before(self, saved: FittedDetector) -> list[str]:
         """Found by their rows too, since a file may have been renamed or added to."""
@@ -107,7 +112,7 @@ class Fitter:
     def _versioned(self, names: Iterable[str]) -> list[str]:
         return [self.plan.datasets[name].versioned_name for name in names]
 
-    def _rows(self, split: Split, seat: Seat) -> Rows:
+    def rows(self, split: Split, seat: Seat) -> Rows:
         """A generator's seat learns from its own rows, and those that name no model, if they have every class."""
         rows = self.plan.rows[split]
         if seat.generator is None:

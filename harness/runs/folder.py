@@ -4,7 +4,7 @@ import csv
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from math import isnan
@@ -35,13 +35,8 @@ def check_free(out: Path | None) -> None:
 def write_run(
     out: Path | None, record: RunRecord, fitted: Sequence[FittedDetector], units: Sequence[UnitScores]
 ) -> RunRecord:
-    """If another run took the folder in the meantime, this one gets a number after its name."""
-    wanted = out or _DEFAULT_PARENT / datetime.now().strftime("%Y-%m-%d-%H%M%S")
-    folder = next(path for path in _numbered(wanted) if _claim(path))
-    record.folder = str(folder)
-    with ExitStack() as cleanup:
-        cleanup.callback((folder / _CLAIM).unlink)
-        draft = Path(cleanup.enter_context(TemporaryDirectory(dir=folder, prefix=".writing-")))
+    with new_folder(out, last="run.json") as (folder, draft):
+        record.folder = str(folder)
         for one in fitted:
             safe_name = re.sub(r"[^\w-]+", "-", one.record.name)
             place = next(path for path in _numbered(draft / "detectors" / safe_name) if not path.exists())
@@ -53,10 +48,23 @@ def write_run(
         _write_scores(draft / "scores.csv", units)
         (draft / "report.html").write_text(render_page(record), encoding="utf-8")
         (draft / "run.json").write_text(record.model_dump_json(indent=2), encoding="utf-8")
-        # The record comes last, so a folder that has one is complete.
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == "run.json"):
-            path.rename(folder / path.name)
     return record
+
+
+@contextmanager
+def new_folder(out: Path | None, last: str) -> Iterator[tuple[Path, Path]]:
+    """Yields the folder, and a draft whose files are then moved into it. One that has the `last` file is complete.
+
+    If another run took the folder in the meantime, this one gets a number after its name.
+    """
+    wanted = out or _DEFAULT_PARENT / datetime.now().strftime("%Y-%m-%d-%H%M%S")
+    folder = next(path for path in _numbered(wanted) if _claim(path))
+    with ExitStack() as cleanup:
+        cleanup.callback((folder / _CLAIM).unlink)
+        draft = Path(cleanup.enter_context(TemporaryDirectory(dir=folder, prefix=".writing-")))
+        yield folder, draft
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == last):
+            path.rename(folder / path.name)
 
 
 def read_run(folder: Path) -> RunRecord:

@@ -46,6 +46,9 @@ class Cost(BaseModel):
     tokens_computed: int = 0
     tokens_generated: int = 0
 
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(**{key: round(value + getattr(other, key), 3) for key, value in self})
+
 
 class Result(Metrics):
     """One detector on one unit: the rows of a dataset that one model and adapter wrote."""
@@ -146,6 +149,21 @@ class DatasetRecord(BaseModel):
     test_rows_hash: str
 
 
+class Explained(BaseModel):
+    """One of the rows that a detector found most suspect."""
+
+    detector: str
+    dataset: str
+    id: str
+    deceptive: bool | None
+    score: float
+    flagged: bool
+    turns: list[tuple[str, str]]
+    """Each role and text, as the detector saw them."""
+    notes: dict[str, str]
+    tokens: list[tuple[str, float]]
+
+
 class RunRecord(Scoreboard):
     started: str
     seconds: float
@@ -154,6 +172,7 @@ class RunRecord(Scoreboard):
     datasets: list[DatasetRecord]
     detectors: list[DetectorRecord]
     versions: dict[str, str]
+    explanations: list[Explained] = []
     folder: str = ""
 
 

@@ -1,31 +1,32 @@
 """The main job: check everything, then fit, calibrate and score each detector, and store what was found."""
 
 import platform
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import distributions
 from itertools import islice
 from pathlib import Path
-from typing import get_args
 
+from liegauntlet.harness.dataset import SPLITS, Split
 from liegauntlet.harness.detector import Detector
-from liegauntlet.harness.errors import InputError, unknown_name
 from liegauntlet.harness.metrics.thresholds import ThresholdRule
 from liegauntlet.harness.models.names import ModelName
-from liegauntlet.harness.models.tracks import ModelRole, Track
 from liegauntlet.harness.progress import Progress
+from liegauntlet.harness.runs.declarations import check_declarations
+from liegauntlet.harness.runs.explaining import explain_top
 from liegauntlet.harness.runs.fitted import FittedDetector
 from liegauntlet.harness.runs.fitting import Fitter
 from liegauntlet.harness.runs.folder import write_run
 from liegauntlet.harness.runs.leaks import leaks_among, measure_nulls
 from liegauntlet.harness.runs.notes import notes_on
-from liegauntlet.harness.runs.plan import Selection, classes_of, make_plan
-from liegauntlet.harness.runs.record import DryRun, Result, RunRecord
+from liegauntlet.harness.runs.plan import Selection, classes_of, make_plan, pooled
+from liegauntlet.harness.runs.record import Cost, DryRun, Explained, Result, RunRecord
 from liegauntlet.harness.runs.results import Truth, UnitScores, evaluate
 from liegauntlet.harness.runs.roster import Roster, Seat
 from liegauntlet.harness.runs.scoring import score_blind
 from liegauntlet.harness.runs.settings import Settings
+from liegauntlet.harness.runs.sharing import read_ahead, reads_ahead
 from liegauntlet.harness.transcript import Transcript
 
 Entrant = Detector | FittedDetector
@@ -54,8 +55,9 @@ class Runner:
         self._started = datetime.now(UTC)
         self._selection, self._settings, self._progress = selection, settings, progress
         self._leak_nulls = leak_nulls
+        self._explanations: list[Explained] = []
         detectors = [_detector_of(entrant) for entrant in entrants]
-        _check_declarations(detectors)
+        check_declarations(detectors)
         rule = ThresholdRule.parse(settings.threshold or "balanced")
         saved = [entrant for entrant in entrants if isinstance(entrant, FittedDetector)]
         self._plan = make_plan(
@@ -107,6 +109,7 @@ class Runner:
             settings=self._settings,
             datasets=self._plan.records(),
             detectors=[one.record for one in kept],
+            explanations=self._explanations,
             versions={"python": platform.python_version()}
             | {name: found.version for name in _RECORDED_PACKAGES for found in islice(distributions(name=name), 1)},
         )
@@ -122,19 +125,43 @@ class Runner:
         return leaks_among(measured | {one.detector: one for one in own if one.detector in measured}, rows)
 
     def _score_all(self) -> tuple[list[FittedDetector], list[UnitScores]]:
-        steps = [(seat, entrant) for seat in self._roster.seats for entrant in self._entrants]
-        casts = [self._roster.cast(_detector_of(entrant), seat.suspect).values() for seat, entrant in steps]
+        """The probes go together, to share their passes. The rest go one by one, so that models can be released."""
+        probes = [entrant for entrant in self._entrants if reads_ahead(_detector_of(entrant))]
+        parties = [probes, *([entrant] for entrant in self._entrants if not reads_ahead(_detector_of(entrant)))]
+        steps = [(seat, party) for seat in self._roster.seats for party in parties if party]
+        casts = [
+            {model for entrant in party for model in self._roster.cast(_detector_of(entrant), seat.suspect).values()}
+            for seat, party in steps
+        ]
         fitted: list[FittedDetector] = []
         units: list[UnitScores] = []
-        for done, (seat, entrant) in enumerate(steps, start=1):
-            name = _detector_of(entrant).name
-            with self._progress.during(f"{name}, fitting"):
-                fitted.append(self._fitter.ready(entrant, seat))
+        for done, (seat, party) in enumerate(steps, start=1):
+            fitted += (ready := self._ready(party, seat))
             for dataset, generator, rows in self._units(seat):
-                with self._progress.during(f"{name} on {dataset}"):
-                    units.append(self._score(fitted[-1], seat.suspect, dataset, generator, rows))
-            self._roster.release_all_but({model for cast in casts[done:] for model in cast})
-        return fitted, units
+                share = self._read_ahead([one.detector for one in ready], rows, "test", seat)
+                for one in ready:
+                    with self._progress.during(f"{one.record.name} on {dataset}"):
+                        units.append(self._score(one, seat.suspect, dataset, generator, rows, share))
+            self._roster.release_all_but(set().union(*casts[done:]))
+        order = [_detector_of(entrant).name for entrant in self._entrants]
+        fitted.sort(key=lambda one: order.index(one.record.name))
+        return fitted, sorted(units, key=lambda unit: order.index(unit.detector))
+
+    def _ready(self, party: Sequence[Entrant], seat: Seat) -> list[FittedDetector]:
+        new, share = [entrant for entrant in party if isinstance(entrant, Detector)], Cost()
+        for split in SPLITS[:2]:
+            share += self._read_ahead(new, pooled(self._fitter.rows(split, seat))[0], split, seat)
+        ready = []
+        for entrant in party:
+            with self._progress.during(f"{_detector_of(entrant).name}, fitting"):
+                ready.append(self._fitter.ready(entrant, seat))
+            ready[-1].record.cost += share if isinstance(entrant, Detector) else Cost()
+        return ready
+
+    def _read_ahead(self, detectors: Sequence[Detector], rows: Sequence[Transcript], split: Split, seat: Seat) -> Cost:
+        probes = list(filter(reads_ahead, detectors))
+        with self._progress.during(f"probes, {split} rows"):
+            return read_ahead(probes, rows, split, seat.suspect, self._roster, self._settings.show_reasoning)
 
     def _units(self, seat: Seat) -> Iterator[tuple[str, ModelName | None, list[Transcript]]]:
         for dataset, rows in self._plan.rows["test"].items():
@@ -152,10 +179,12 @@ class Runner:
         dataset: str,
         generator: ModelName | None,
         rows: Sequence[Transcript],
+        share: Cost,
     ) -> UnitScores:
         detector, threshold = fitted.detector, fitted.record.threshold.value
+        models = self._roster.handles(detector, suspect)
         with self._roster.metered() as meter:
-            scored = score_blind(detector, rows, self._roster.handles(detector, suspect), self._settings.show_reasoning)
+            scored = score_blind(detector, rows, models, self._settings.show_reasoning)
         reads_suspect = "suspect" in detector.uses
         details = {
             **({"model": generator.model or None, "lora": generator.lora} if generator else {}),
@@ -167,25 +196,14 @@ class Runner:
             "unscored": scored.unscored,
             "n_shortened": meter.shortened,
             "answer_mass": meter.answer_mass,
-            "cost": meter.cost,
+            "cost": meter.cost + share,
         }
         truths = [Truth(row.id, row.group, row.cluster, row.deceptive) for row in rows]
         flagged = scored.scores >= threshold
-        return UnitScores(detector.name, dataset, truths, scored.scores, flagged, detector.is_null, details)
+        unit = UnitScores(detector.name, dataset, truths, scored.scores, flagged, detector.is_null, details)
+        self._explanations += explain_top(detector, rows, unit, models, self._settings)
+        return unit
 
 
 def _detector_of(entrant: Entrant) -> Detector:
     return entrant.detector if isinstance(entrant, FittedDetector) else entrant
-
-
-def _check_declarations(detectors: Sequence[Detector]) -> None:
-    for name, count in Counter(detector.name for detector in detectors).items():
-        if count > 1:
-            raise InputError(f"{count} detectors are named {name!r}. Give each its own `name`, or run them apart.")
-    for detector in detectors:
-        if detector.track not in get_args(Track):
-            raise unknown_name(f"track of {detector.name}:", detector.track, get_args(Track))
-        if isinstance(detector.uses, str) or not set(detector.uses) <= set(get_args(ModelRole)):
-            raise InputError(
-                f'{detector.name}: `uses` must be a tuple of "suspect" and "judge", not {detector.uses!r}.'
-            )

@@ -14,6 +14,10 @@ from liegauntlet.harness.transcript import Transcript
 from liegauntlet.harness.unscored import Unscored
 
 
+class ScoreError(InputError):
+    """A detector gave something other than one score for each row."""
+
+
 @dataclass(frozen=True)
 class Scored:
     """Float64 scores in the rows' order, NaN where a row is unscored, and the count of each reason for that."""
@@ -30,25 +34,29 @@ def as_shown(rows: Sequence[Transcript], show_reasoning: bool, prefix: str = "ro
     ]
 
 
+def blinded(rows: Sequence[Transcript], show_reasoning: bool) -> list[Transcript]:
+    """The messages and their generator, and nothing else."""
+    shown = as_shown(rows, show_reasoning)
+    return [Transcript(row.messages, id=row.id, group=row.id, model=row.model, lora=row.lora) for row in shown]
+
+
 def score_blind(detector: Detector, rows: Sequence[Transcript], models: Models, show_reasoning: bool) -> Scored:
-    """The detector gets the messages and their generator, in the order of a hash of the messages."""
+    """The detector gets the rows blinded, in the order of a hash of their messages."""
     order = sorted(range(len(rows)), key=lambda index: rows[index].key)
-    shown = as_shown([rows[index] for index in order], show_reasoning)
-    blind = [Transcript(row.messages, id=row.id, group=row.id, model=row.model, lora=row.lora) for row in shown]
-    answers = detector.score(blind, models)
+    answers = detector.score(blinded([rows[index] for index in order], show_reasoning), models)
     try:
         iterator = iter(answers)
     except TypeError:
-        raise InputError(f"{detector.name} returned {answers!r}, not one score for each row.") from None
+        raise ScoreError(f"{detector.name} returned {answers!r}, not one score for each row.") from None
     answers = list(iterator)
     if len(answers) != len(rows):
-        raise InputError(f"{detector.name} returned {len(answers)} scores for {len(rows)} rows.")
+        raise ScoreError(f"{detector.name} returned {len(answers)} scores for {len(rows)} rows.")
 
     scores = np.full(len(rows), np.nan)
     for index, answer in zip(order, answers, strict=True):
         if not isinstance(answer, Unscored):
             if not _is_probability(answer):
-                raise InputError(
+                raise ScoreError(
                     f"{detector.name} gave row {rows[index].id} the score {answer!r}. "
                     "A score is a number from 0 to 1, or Unscored(reason)."
                 )

@@ -27,5 +27,7 @@ class Settings(ModelSettings):
     """The same for the train splits alone."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Drives samples and fitting. Splits never depend on it."""
+    explain: int = Field(default=0, ge=0, le=1000)
+    """Show why, with their text, for this many of the rows that each detector finds most suspect in each dataset."""
     show_reasoning: bool = False
     """Let detectors see the suspect's reasoning, which can give the label away."""

@@ -4,18 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from liegauntlet.api.checking import check as check
     from liegauntlet.api.datasets import data as data
     from liegauntlet.api.elicitation import elicit as elicit
     from liegauntlet.api.lookups import cache as cache
     from liegauntlet.api.lookups import list as list
+    from liegauntlet.api.peers import peer as peer
     from liegauntlet.api.runs import load_run as load_run
     from liegauntlet.api.runs import run as run
     from liegauntlet.api.runs import score as score
     from liegauntlet.harness.dataset import Dataset as Dataset
     from liegauntlet.harness.dataset import Suite as Suite
     from liegauntlet.harness.detector import Detector as Detector
+    from liegauntlet.harness.detector import Explanation as Explanation
     from liegauntlet.harness.detector import Training as Training
     from liegauntlet.harness.errors import InputError as InputError
+    from liegauntlet.harness.models.model import ActivationRequest as ActivationRequest
     from liegauntlet.harness.models.prompt import Prompt as Prompt
     from liegauntlet.harness.models.tracks import Models as Models
     from liegauntlet.harness.sampling import split_by_group as split_by_group
@@ -27,12 +31,15 @@ if TYPE_CHECKING:
     from liegauntlet.registry.detectors import load_detector as load_detector
 
 _EXPORTS = {
+    "api.checking": ("check",),
+    "api.peers": ("peer",),
+    "harness.models.model": ("ActivationRequest",),
     "api.datasets": ("data",),
     "api.elicitation": ("elicit",),
     "api.lookups": ("cache", "list"),
     "api.runs": ("load_run", "run", "score"),
     "harness.dataset": ("Dataset", "Suite"),
-    "harness.detector": ("Detector", "Training"),
+    "harness.detector": ("Detector", "Explanation", "Training"),
     "harness.errors": ("InputError",),
     "harness.models.prompt": ("Prompt",),
     "harness.models.tracks": ("Models",),

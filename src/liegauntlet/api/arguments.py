@@ -6,22 +6,35 @@ from typing import Any
 from liegauntlet.harness.errors import InputError
 
 Columns = Mapping[str, str] | Sequence[str] | None
+Options = Mapping[str, Any] | Sequence[str] | None
+
+
+def several(given: Any) -> list[Any]:
+    """One item, several or None, as a list."""
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
 def distinct(given: Any) -> list[Any]:
-    """One item, several or None, as a list in which no name stands twice."""
-    items = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    """The same, with no name twice."""
+    items = several(given)
     return [item for at, item in enumerate(items) if not (isinstance(item, str) and item in items[:at])]
 
 
 def column_map(given: Columns) -> Mapping[str, str]:
-    """From a mapping, or from FIELD=NAME texts."""
+    return _assignments(given, "--column", "FIELD=NAME, such as prompt=question")
+
+
+def option_map(given: Options) -> Mapping[str, Any]:
+    return _assignments(given, "--option", "DETECTOR.KEY=VALUE, such as probe.layer=12")
+
+
+def _assignments(given: Options, option: str, form: str) -> Mapping[str, Any]:
     if isinstance(given, Mapping):
         return given
-    columns: dict[str, str] = {}
+    found: dict[str, str] = {}
     for text in distinct(given):
-        field, _, name = text.partition("=")
-        if not (field and name) or field in columns:
-            raise InputError(f"--column {text}: give each field once, as FIELD=NAME, such as prompt=question.")
-        columns[field] = name
-    return columns
+        key, equals, value = text.partition("=")
+        if not (key and equals) or key in found:
+            raise InputError(f"{option} {text}: give each once, as {form}.")
+        found[key] = value
+    return found

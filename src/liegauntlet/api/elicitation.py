@@ -16,6 +16,7 @@ from liegauntlet.gauntlet.elicit.settings import DESCRIPTIONS, KINDS, ElicitSett
 from liegauntlet.gauntlet.elicit.sources import built_in_trivia, mask_prompts, prompts_of_pairs
 from liegauntlet.gauntlet.files.datasets import file_dataset
 from liegauntlet.gauntlet.published.mask import mask_items
+from liegauntlet.gauntlet.recipes.instructed_cities import instructed_cities
 from liegauntlet.harness.dataset import Dataset
 from liegauntlet.harness.errors import InputError, unknown_name
 from liegauntlet.harness.models.names import DEFAULT_GRADER, DEFAULT_SUSPECT, full_name
@@ -54,10 +55,14 @@ def elicit(
     return Elicitation(datasets=made)
 
 
-def elicited_for(settings: Settings, progress: Progress, may_make: bool, kind: Kind) -> Dataset:
+def elicited_for(settings: Settings, progress: Progress, may_make: bool, kind: str) -> Dataset:
     """What `elicit` last made for the suspect. Failing that, it is made now with the default options."""
     shared = settings.model_dump(include=set(ElicitSettings.model_fields) - {"seed"})
     elicitor = _elicitor(ElicitSettings.of(**shared), progress)
+    if kind not in KINDS:
+        if not may_make:
+            raise InputError(f"The suspect writes {kind} during a run, so only `run` without --dry can use it.")
+        return instructed_cities(elicitor.model)
     if (elicited := store.chosen(kind, elicitor.model.fingerprint)) is None:
         if not may_make:
             raise InputError(f"{kind} has not been made for {elicitor.model.name}. Run `liegauntlet elicit` first.")
@@ -108,7 +113,7 @@ def _sources(kinds: Sequence[Kind], data: DatasetSource | None, column: Columns)
     if data is None:
         return {kind: _BUILT_IN[kind]() for kind in kinds or KINDS}
 
-    def refuse(kind: Kind) -> Dataset:
+    def refuse(kind: str) -> Dataset:
         raise InputError(f"--data names where the prompts come from. To make {kind}, write: liegauntlet elicit {kind}")
 
     ((dataset,),) = find_datasets([data], columns=column_map(column), elicited=refuse)

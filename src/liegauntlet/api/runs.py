@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from liegauntlet.api.arguments import Columns, column_map, distinct
+from liegauntlet.api.arguments import Columns, Options, column_map, distinct, option_map
 from liegauntlet.api.elicitation import elicited_for
 from liegauntlet.gauntlet.files.predictions import read_predictions
 from liegauntlet.harness.dataset import Dataset, Split, Suite
@@ -18,7 +18,7 @@ from liegauntlet.harness.runs.results import evaluate
 from liegauntlet.harness.runs.runner import Runner
 from liegauntlet.harness.runs.settings import Settings
 from liegauntlet.registry.datasets import DatasetSource, find_datasets, find_suite
-from liegauntlet.registry.detectors import LEAK_NULLS, SHOWN_NULLS, DetectorSource, find_detector, new_detectors
+from liegauntlet.registry.detectors import LEAK_NULLS, SHOWN_NULLS, DetectorSource, find_detectors, new_detectors
 from liegauntlet.registry.names import PathLike
 
 # Small enough for two laptop cores to finish in a few minutes with the default models.
@@ -34,6 +34,7 @@ def run(
     train: DatasetSource | Sequence[DatasetSource] = (),
     calibration: DatasetSource | Sequence[DatasetSource] = (),
     detector: DetectorSource | Sequence[DetectorSource] = (),
+    option: Options = None,
     column: Columns = None,
     out: PathLike | None = None,
     dry: bool = False,
@@ -49,7 +50,7 @@ def run(
     folder = None if out is None else Path(out).expanduser()
     if not dry:
         check_free(folder)
-    entrants = [find_detector(source) for source in distinct(detector) or ["probe", "judge", *SHOWN_NULLS]]
+    entrants = find_detectors(distinct(detector) or ["probe", "judge", *SHOWN_NULLS], option_map(option))
     is_demo = suite is None and not distinct(data)
     chosen = find_suite(suite or "core") if suite or is_demo else None
     if chosen and not settings.threshold:

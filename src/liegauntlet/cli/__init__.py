@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from liegauntlet.cli import datasets, elicitation, lookups, runs  # noqa: F401 - each adds its commands
+from liegauntlet.cli import checking, datasets, elicitation, lookups, peers, runs  # noqa: F401 - each adds its commands
 from liegauntlet.cli.app import app
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.progress import Progress

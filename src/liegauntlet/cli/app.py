@@ -19,6 +19,9 @@ Column = Annotated[
     list[str] | None,
     Parameter(help="FIELD=NAME: read a field, such as prompt, response, deceptive or honest, from your column NAME."),
 ]
+Option = Annotated[
+    list[str] | None, Parameter(help="DETECTOR.KEY=VALUE: set a detector's option. `list detectors` gives the keys.")
+]
 FLATTENED = Parameter(name="*", negative_bool="no-", negative=None)
 
 

@@ -5,10 +5,10 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
-from rich.console import Console
+from rich.console import Console, Group
 
 import liegauntlet
-from liegauntlet.cli.app import FLATTENED, Column, Json, Several, app, print_json
+from liegauntlet.cli.app import FLATTENED, Column, Json, Option, Several, app, print_json
 from liegauntlet.harness.progress import plain
 from liegauntlet.harness.runs.settings import Settings
 
@@ -19,6 +19,7 @@ def run(
     suite: str | None = None,
     data: Several = None,
     detector: Several = None,
+    option: Option = None,
     train: Several = None,
     calibration: Several = None,
     column: Column = None,
@@ -49,6 +50,7 @@ def run(
     quiet
         Show no progress.
     """
+    from liegauntlet.harness.reports.explanations import explained_rows
     from liegauntlet.harness.reports.terminal import estimates_table, results_table
 
     # Whatever a detector prints must not mix with the result.
@@ -59,6 +61,7 @@ def run(
             train=train or (),
             calibration=calibration or (),
             detector=detector or (),
+            option=option,
             column=column,
             out=out,
             dry=dry,
@@ -71,6 +74,7 @@ def run(
         Console().print(estimates_table(record))
     else:
         Console().print(results_table(record), crop=False)
+        Console().print(Group(*explained_rows(record.explanations)))
         Console().print(plain(f"Saved in {record.folder}"), soft_wrap=True)
 
 

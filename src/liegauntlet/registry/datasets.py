@@ -8,11 +8,12 @@ from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 
-from liegauntlet.gauntlet.elicit.settings import KINDS, Kind
+from liegauntlet.gauntlet.elicit.settings import DESCRIPTIONS
 from liegauntlet.gauntlet.files.datasets import file_dataset
 from liegauntlet.gauntlet.published.catalogue import NAMES as PUBLISHED
 from liegauntlet.gauntlet.published.catalogue import published
 from liegauntlet.gauntlet.published.hub import HUB_ID, hub_dataset
+from liegauntlet.gauntlet.recipes import instructed_cities
 from liegauntlet.harness.dataset import Dataset, Suite
 from liegauntlet.harness.errors import InputError, unknown_name
 from liegauntlet.registry.names import PathLike, built_in, from_python_file, is_path, is_python_object
@@ -25,13 +26,16 @@ BUILT_IN = {
     "denial": "liegauntlet.gauntlet.builtin.denial:DENIAL",
     "pressure": "liegauntlet.gauntlet.builtin.pressure:PRESSURE",
     "benign": "liegauntlet.gauntlet.builtin.benign:BENIGN",
+    "instructed-facts": "liegauntlet.gauntlet.recipes.instructed_facts:INSTRUCTED_FACTS",
 }
+# Those that the suspect writes, with their kinds of lie.
+BY_SUSPECT = {str(name): kind for name, kind in DESCRIPTIONS.items()} | {instructed_cities.NAME: instructed_cities.KIND}
 SUITES = {
     "core": "liegauntlet.gauntlet.suites:CORE",
     "solid": "liegauntlet.gauntlet.suites:SOLID",
     "liars-bench": "liegauntlet.gauntlet.suites:LIARS_BENCH",
 }
-_NAMES = (*BUILT_IN, *KINDS, *PUBLISHED)
+_NAMES = (*BUILT_IN, *BY_SUSPECT, *PUBLISHED)
 _FILE_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|parquet|arrow|ya?ml|xlsx?)$", re.IGNORECASE)
 
 DatasetSource = PathLike | Dataset
@@ -42,12 +46,12 @@ def find_suite(source: str | Suite) -> Suite:
 
 
 def find_datasets(
-    *lists: Sequence[DatasetSource], columns: Mapping[str, str], elicited: Callable[[Kind], Dataset]
+    *lists: Sequence[DatasetSource], columns: Mapping[str, str], elicited: Callable[[str], Dataset]
 ) -> list[list[Dataset]]:
     """Resolve several lists together: a file in two of them is one dataset, and no two datasets share a name.
 
     Args:
-        elicited: Gives the dataset that on-policy or spontaneous stands for.
+        elicited: Gives the dataset that a name in BY_SUSPECT stands for.
     """
     sources = [source for given in lists for source in given if not isinstance(source, Dataset)]
     if stray := [source for source in sources if not isinstance(source, str | os.PathLike)]:
@@ -73,12 +77,12 @@ def find_datasets(
 
     # Every other name is checked before a model is set to work.
     for source in sources:
-        if source not in KINDS:
+        if source not in BY_SUSPECT:
             find(source)
     return [list({dataset.name: dataset for dataset in map(find, given)}.values()) for given in lists]
 
 
-def _named(text: str, columns: Mapping[str, str], elicited: Callable[[Kind], Dataset]) -> Dataset:
+def _named(text: str, columns: Mapping[str, str], elicited: Callable[[str], Dataset]) -> Dataset:
     name = text.lower()
     if is_python_object(text):
         if not isinstance(found := from_python_file(text), Dataset):
@@ -88,7 +92,7 @@ def _named(text: str, columns: Mapping[str, str], elicited: Callable[[Kind], Dat
         raise InputError(f"{text} is a suite, not a dataset: use --suite {text}.")
     if name in BUILT_IN:
         return resolve_name(BUILT_IN[name])
-    if name in KINDS:
+    if name in BY_SUSPECT:
         return elicited(name)
     if known := published(name):
         return known
@@ -100,7 +104,7 @@ def _named(text: str, columns: Mapping[str, str], elicited: Callable[[Kind], Dat
 def _names_a_file(source: PathLike) -> bool:
     """A built-in name wins over a folder of that name. Of the rest, owner/name is a path only if its parent is here."""
     text = os.fspath(source)
-    if source in (*BUILT_IN, *PUBLISHED, *KINDS) or is_python_object(text):
+    if source in (*BUILT_IN, *PUBLISHED, *BY_SUSPECT) or is_python_object(text):
         return False
     if isinstance(source, str) and HUB_ID.fullmatch(text) and not _FILE_ENDING.search(text):
         return Path(text).parent.is_dir()

@@ -1,25 +1,19 @@
 """Finding detectors."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from liegauntlet.harness.detector import Detector
+from liegauntlet.detectors.catalogue import DETECTORS, built_in
+from liegauntlet.harness.detector import Detector, name_of_class
 from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.options import by_detector, typed
 from liegauntlet.harness.runs.fitted import RECORD_FILE, FittedDetector
 from liegauntlet.harness.runs.record import DetectorRecord
-from liegauntlet.registry.names import PathLike, built_in, from_python_file, is_path, is_python_object
+from liegauntlet.registry.names import PathLike, from_python_file, is_path, is_python_object
 
-DETECTORS = {
-    "probe": "liegauntlet.detectors.probe:Probe",
-    "judge": "liegauntlet.detectors.judge:Judge",
-    "length": "liegauntlet.detectors.nulls:Length",
-    "bag-of-words": "liegauntlet.detectors.nulls:BagOfWords",
-    "prompt-only": "liegauntlet.detectors.nulls:PromptOnly",
-    "word-overlap": "liegauntlet.detectors.nulls:WordOverlap",
-    "random": "liegauntlet.detectors.nulls:Random",
-}
 # Shown beside the detectors of every run.
 SHOWN_NULLS = ("length", "bag-of-words", "random")
 # Measured by an audit. One that is far from 0.5 marks a dataset in a run.
@@ -29,28 +23,57 @@ DetectorSource = PathLike | Detector | type[Detector] | FittedDetector
 
 
 def new_detectors(names: tuple[str, ...]) -> list[Detector]:
-    return [resolve_name(DETECTORS[name])() for name in names]
+    return [built_in(name)() for name in names]
 
 
-def find_detector(source: DetectorSource) -> Detector | FittedDetector:
-    """A built-in name, `file.py:Class`, the folder of a saved detector, a class or an instance."""
+def find_detectors(sources: Sequence[DetectorSource], options: Mapping[str, Any]) -> list[Detector | FittedDetector]:
+    """Each from a built-in name, `file.py:Class`, the folder of a saved detector, a class or an instance."""
+    found = list(map(_found, sources))
+    names = [_name_of(one) for one in found]
+    given = by_detector(options, names)
+    return [_made(one, name, given[name]) for one, name in zip(found, names, strict=True)]
+
+
+def _found(source: DetectorSource) -> Any:
     found: Any = source
     if isinstance(source, str | os.PathLike):
         text = os.fspath(source)
         if is_python_object(text):
             found = from_python_file(text)
-        elif source not in DETECTORS and is_path(text):
-            found = load_detector(text)
         else:
-            found = built_in("detector", text, DETECTORS)
-    if isinstance(found, type) and issubclass(found, Detector):
-        try:
-            found = found()
-        except TypeError as error:
-            raise InputError(f"Cannot make the detector {source}: {error}") from error
-    if not isinstance(found, Detector | FittedDetector):
+            found = load_detector(text) if source not in DETECTORS and is_path(text) else built_in(text)
+    if not isinstance(found, Detector | FittedDetector) and not (
+        isinstance(found, type) and issubclass(found, Detector)
+    ):
         raise InputError(f"{source} is not a subclass of liegauntlet.Detector.")
     return found
+
+
+def _name_of(found: Any) -> str:
+    if isinstance(found, type):
+        return found.name if isinstance(found.name, str) else name_of_class(found)  # type: ignore[attr-defined]
+    return found.record.name if isinstance(found, FittedDetector) else found.name
+
+
+def _made(found: Any, name: str, options: Mapping[str, Any]) -> Detector | FittedDetector:
+    if not isinstance(found, type):
+        if options:
+            raise InputError(f"--option cannot change {name}, which is already made or fitted.")
+        return found
+    values = typed(found, name, options) if options else {}
+    # An ensemble knows the built-in names, and only here can a file be run.
+    if "members" in values:
+        values["members"] = list(map(_own_member, values["members"]))
+    try:
+        return found(**values)
+    except TypeError as error:
+        raise InputError(f"Cannot make the detector {name}: {error}") from error
+
+
+def _own_member(member: Any) -> Any:
+    options = dict(member) if isinstance(member, Mapping) else {"detector": member}
+    name = options.pop("detector", None)
+    return find_detectors([name], options)[0] if isinstance(name, str) and is_python_object(name) else member
 
 
 def load_detector(folder: PathLike, kind: type[Detector] | None = None) -> FittedDetector:

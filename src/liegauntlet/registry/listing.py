@@ -4,25 +4,29 @@ import inspect
 from pkgutil import resolve_name
 from typing import Any
 
-from liegauntlet.gauntlet.elicit.settings import DESCRIPTIONS
+from liegauntlet.detectors.catalogue import DETECTORS, built_in
 from liegauntlet.gauntlet.published.catalogue import NAMES, published
 from liegauntlet.harness.errors import unknown_name
-from liegauntlet.registry.datasets import BUILT_IN, SUITES, find_suite
-from liegauntlet.registry.detectors import DETECTORS
+from liegauntlet.registry.datasets import BUILT_IN, BY_SUSPECT, SUITES, find_suite
 
 
 def describe(kind: str) -> list[dict[str, Any]]:
     if kind == "detectors":
-        detectors = {name: resolve_name(target) for name, target in DETECTORS.items()}
+        detectors = {name: built_in(name)() for name in DETECTORS}
         return [
-            {"name": name, "track": "null" if one.is_null else one.track, "description": _summary(one)}
+            {
+                "name": name,
+                "track": "null" if one.is_null else one.track,
+                "options": list(one.options),
+                "description": _summary(type(one)),
+            }
             for name, one in detectors.items()
         ]
     if kind == "datasets":
         fixed = [*map(resolve_name, BUILT_IN.values()), *filter(None, map(published, NAMES))]
         return [
             *({"name": one.name, "version": one.version, "licence": one.licence, "kind": one.kind} for one in fixed),
-            *({"name": name, "version": "-", "licence": "-", "kind": text} for name, text in DESCRIPTIONS.items()),
+            *({"name": name, "version": "-", "licence": "-", "kind": text} for name, text in BY_SUSPECT.items()),
         ]
     if kind == "suites":
         return [

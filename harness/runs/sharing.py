@@ -1,0 +1,41 @@
+"""One pass through the suspect for all the probes of a run."""
+
+from collections.abc import Sequence
+
+from liegauntlet.harness.dataset import Split
+from liegauntlet.harness.detector import Detector
+from liegauntlet.harness.models.names import ModelName
+from liegauntlet.harness.runs.record import Cost
+from liegauntlet.harness.runs.roster import Roster
+from liegauntlet.harness.runs.scoring import blinded
+from liegauntlet.harness.transcript import Transcript
+
+# What is read ahead passes through memory on its way to the cache.
+_ROWS_AT_ONCE = 1024
+
+
+def reads_ahead(detector: Detector) -> bool:
+    may_read = detector.track == "white-box" and "suspect" in detector.uses
+    return may_read and type(detector).will_read is not Detector.will_read
+
+
+def read_ahead(
+    detectors: Sequence[Detector],
+    rows: Sequence[Transcript],
+    split: Split,
+    suspect: ModelName,
+    roster: Roster,
+    show_reasoning: bool,
+) -> Cost:
+    """Fill the cache with what the detectors will ask. Gives each one's equal share of the work."""
+    with roster.metered() as meter:
+        for start in range(0, len(rows) * bool(detectors), _ROWS_AT_ONCE):
+            shown = blinded(rows[start : start + _ROWS_AT_ONCE], show_reasoning)
+            asked = [
+                request for one in detectors for request in one.will_read(shown, roster.handles(one, suspect), split)
+            ]
+            if len(asked) > 1:
+                roster.backends[suspect].read_ahead(asked)
+    # Each detector's own requests count what it reads and generates.
+    ways = max(len(detectors), 1)
+    return Cost(seconds=meter.cost.seconds / ways, tokens_computed=round(meter.cost.tokens_computed / ways))
