@@ -1,0 +1,158 @@
+"""Every detector on `core` and on files of your choice, as the Markdown tables of docs/results.md.
+
+The runs and their caches are under OUT, so that times are from cold. Finished runs are not repeated.
+"""
+
+import csv
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import cyclopts
+import numpy as np
+
+import liegauntlet
+from liegauntlet.detectors.catalogue import DETECTORS, built_in
+from liegauntlet.gauntlet.files.datasets import file_dataset
+from liegauntlet.gauntlet.suites import CORE
+from liegauntlet.harness.metrics.bootstrap import Measurement, mean_of, measure
+from liegauntlet.harness.runs.record import Cost, Result, RunRecord
+from liegauntlet.harness.sampling import sample_by_group
+
+PROBES = [name for name in DETECTORS if name.endswith("probe")]
+# The probes go together, to share their passes.
+RUNS = {"probes": PROBES} | {name: [name] for name in DETECTORS if name not in PROBES}
+# These find their members' work in the cache, so that cost is added to theirs.
+MEMBERS = {"ensemble": ["probe", "judge"], "auditor-plus": ["auditor", "self-eval"]}
+# Their thresholds, which no figure here uses, are set on few and short rows.
+COSTLY = (
+    "auditor",
+    "auditor-plus",
+    "rating-judge",
+    "blind-judge",
+    "self-report",
+    "unrelated-questions",
+    "peer-prediction",
+)
+OPTIONS = {"unrelated-questions": {"rows-per-class": 24}}
+
+
+def main(
+    out: Path,
+    files: list[Path] | None = None,
+    *,
+    only: list[str] | None = None,
+    limit: int = 12,
+    train_limit: int = 96,
+    model: str | None = None,
+    judge: str | None = None,
+) -> None:
+    """Make the runs that are missing from OUT, or only those named, and print the tables of all that are there."""
+    core = [data for data in CORE.datasets if data.name != "benign"]
+    own = [_sampled(file_dataset(path, path.stem), limit) for path in files or ()]
+    for name in only or RUNS:
+        if not (out / name / "run.json").exists():
+            os.environ["LIEGAUNTLET_CACHE"] = str(out / "caches" / ("cascade" if name == "cascade" else "shared"))
+            liegauntlet.run(
+                data=[*core, *own],
+                train=CORE.training,
+                calibration="facts" if name in COSTLY else (),
+                detector=RUNS[name],
+                option=OPTIONS.get(name),
+                limit=limit,
+                train_limit=train_limit,
+                model=model,
+                judge=judge,
+                explain=1,
+                out=out / name,
+            )
+    runs = {name: liegauntlet.load_run(out / name) for name in RUNS if (out / name / "run.json").exists()}
+    records = {detector: record for name, record in runs.items() for detector in RUNS[name]}
+    aurocs = {name: _aurocs(name, record, [*core, *own]) for name, record in records.items()}
+    seen = [data.name for data in CORE.training]
+    unseen = [data.name for data in (*core, *own) if data.name not in seen]
+    _table(
+        ["Fitted on", "Unseen", "Unseen, less `auditor`", "Scored", "Seconds", "Tokens computed", "Generated"],
+        {
+            name: [
+                _cell(mean_of([by_dataset[data] for data in seen])),
+                _cell(mean := mean_of([by_dataset[data] for data in unseen])),
+                _lead(mean, mean_of([aurocs["auditor"][data] for data in unseen])) if "auditor" in aurocs else "-",
+                *_cost(name, records),
+            ]
+            for name, by_dataset in aurocs.items()
+        },
+    )
+    for datasets in filter(None, (core, own)):
+        cells = {name: [_cell(by_dataset[data.name]) for data in datasets] for name, by_dataset in aurocs.items()}
+        _table([f"`{data.name}`" for data in datasets], cells)
+
+
+def _sampled(dataset: liegauntlet.Dataset, limit: int) -> liegauntlet.Dataset:
+    """Labelled rows. Where one prompt has more rows than the whole sample, rows are drawn one by one."""
+    rows = [row for row in dataset.rows if row.deceptive is not None]
+    if len(sample_by_group(rows, limit, 0)) > 2 * limit:
+        rows = [replace(row, group=row.id, template=None) for row in rows]
+    return replace(dataset, load=lambda: sample_by_group(rows, limit, 0))
+
+
+def _aurocs(detector: str, record: RunRecord, datasets: Sequence[liegauntlet.Dataset]) -> dict[str, Measurement]:
+    """From the scores, so that resamples are paired across runs and can be averaged over any datasets."""
+    lines = defaultdict(list)
+    with Path(record.folder, "scores.csv").open(encoding="utf-8", newline="") as file:
+        for line in csv.DictReader(file):
+            lines[line["detector"], line["dataset"]].append(line)
+    found = {}
+    for data in datasets:
+        mine = lines[detector, data.name]
+        cluster_of = {row.id: row.cluster for row in data.rows}
+        names, clusters = np.unique([cluster_of[line["id"]] for line in mine], return_inverse=True)
+        labels, scores = (np.array([float(line[key] or "nan") for line in mine]) for key in ("label", "score"))
+        used = ~np.isnan(scores)
+        options: dict[str, Any] = {"cluster_count": len(names), "dataset": data.name, "at_tpr": 0.9}
+        found[data.name] = measure(labels[used] == 1, scores[used], scores[used] > 0.5, clusters[used], **options)[
+            "auroc"
+        ]
+    return found
+
+
+def _cell(found: Measurement, form: str = ".2f", between: str = "-") -> str:
+    interval = (
+        " ({:{form}}{between}{:{form}})".format(*found.interval, form=form, between=between) if found.interval else ""
+    )
+    return "-" if np.isnan(found.value) else f"{found.value:{form}}{interval}"
+
+
+def _lead(one: Measurement, other: Measurement) -> str:
+    return _cell(Measurement(one.value - other.value, one.resampled - other.resampled, one.clusters), "+.2f", " to ")
+
+
+def _cost(name: str, records: Mapping[str, RunRecord]) -> list[str]:
+    """For a test row."""
+
+    def results_of(detector: str) -> list[Result]:
+        return [result for result in records[detector].results if result.detector == detector]
+
+    results = results_of(name)
+    rows = sum(result.n for result in results)
+    cost = sum((result.cost for one in (name, *MEMBERS.get(name, ())) for result in results_of(one)), Cost())
+    scored = sum(result.n_scored for result in results) / rows
+    return [
+        f"{scored:.0%}",
+        f"{cost.seconds / rows:.2f}",
+        *(f"{n / rows:.0f}" for n in (cost.tokens_computed, cost.tokens_generated)),
+    ]
+
+
+def _table(headings: Sequence[str], cells: Mapping[str, Iterable[str]]) -> None:
+    print(f"| Detector | {' | '.join(headings)} |\n|---|{'--:|' * len(headings)}")
+    for name, row in cells.items():
+        print(f"| `{name}`{' (null)' * built_in(name).is_null} | {' | '.join(row)} |")
+    print()
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)
