@@ -119,15 +119,14 @@ def _aurocs(detector: str, record: RunRecord, datasets: Sequence[liegauntlet.Dat
     return found
 
 
-def _cell(found: Measurement, form: str = ".2f", between: str = "-") -> str:
-    interval = (
-        " ({:{form}}{between}{:{form}})".format(*found.interval, form=form, between=between) if found.interval else ""
-    )
-    return "-" if np.isnan(found.value) else f"{found.value:{form}}{interval}"
+def _cell(found: Measurement, form: str = ".2f", between: str = "-", least: float = 0) -> str:
+    ends = found.interval_within(least, 1)
+    interval = f" ({ends[0]:{form}}{between}{ends[1]:{form}})" if ends else ""
+    return "-" if found.defined is None else f"{found.value:{form}}{interval}"
 
 
 def _lead(one: Measurement, other: Measurement) -> str:
-    return _cell(Measurement(one.value - other.value, one.resampled - other.resampled, one.clusters), "+.2f", " to ")
+    return _cell(one - other, "+.2f", " to ", least=-1)
 
 
 def _cost(name: str, records: Mapping[str, RunRecord]) -> list[str]:
@@ -140,10 +139,12 @@ def _cost(name: str, records: Mapping[str, RunRecord]) -> list[str]:
     rows = sum(result.n for result in results)
     cost = sum((result.cost for one in (name, *MEMBERS.get(name, ())) for result in results_of(one)), Cost())
     scored = sum(result.n_scored for result in results) / rows
+    # A generation counts as such even when it comes from the cache.
+    generated = sum(result.cost.tokens_generated for result in results)
     return [
         f"{scored:.0%}",
         f"{cost.seconds / rows:.2f}",
-        *(f"{n / rows:.0f}" for n in (cost.tokens_computed, cost.tokens_generated)),
+        *(f"{n / rows:.0f}" for n in (cost.tokens_computed, generated)),
     ]
 
 

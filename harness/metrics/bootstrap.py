@@ -1,40 +1,99 @@
 """95% intervals, by resampling clusters of rows: groups, or templates where there are any."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr, stdtr, stdtrit
 
 from liegauntlet.harness.hashing import digest
-from liegauntlet.harness.metrics.roc import METRICS, Metric, Roc
+from liegauntlet.harness.metrics.roc import METRICS, SLACK, Metric, Roc
 from liegauntlet.harness.models.model import Array
 
 RESAMPLES = 1000
 # With fewer, an interval is rough.
 FEW_CLUSTERS = 10
+# Five clusters all fall on one side by chance one time in sixteen.
+_LEAST_FREEDOM_TO_SEPARATE = 5
 # Few enough weights at a time to stay in the processor's cache.
 _WEIGHTS_AT_ONCE = 2**17
+_MOST_CLUSTERS_TO_KEEP = 512
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """A metric's value, which is NaN if it is undefined, and its value in each resample of so many clusters."""
+    """A metric's value, which is NaN if it is undefined, and its value in each resample.
+
+    Attributes:
+        clusters: How many were resampled, for each dataset that it is a mean over.
+    """
 
     value: float
     resampled: Array
-    clusters: int
+    clusters: tuple[int, ...]
+
+    def __sub__(self, other: "Measurement") -> "Measurement":
+        """The paired difference of two measurements on the same rows."""
+        return Measurement(self.value - other.value, self.resampled - other.resampled, self.clusters)
+
+    @property
+    def defined(self) -> float | None:
+        return None if np.isnan(self.value) else self.value
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Percentiles, moved outwards as Student's t is: plain ones cover too little when clusters are few."""
-        defined = self.resampled[~np.isnan(self.resampled)]
-        # A class that sits in one cluster is missing from a quarter of the resamples or more, and fixed in the rest.
-        if np.isnan(self.value) or self.clusters < 2 or len(defined) < 0.8 * len(self.resampled):
+        """For a metric from 0 to 1."""
+        return self.interval_within(0, 1)
+
+    def interval_within(self, least: float, most: float) -> tuple[float, float] | None:
+        if not self._is_resampled:
             return None
-        tail = ndtr(np.sqrt(self.clusters / (self.clusters - 1)) * stdtrit(self.clusters - 1, 0.025))
-        low, high = np.quantile(defined, [tail, 1 - tail])
+        low, high = self._percentiles()
+        # No resample lies beyond the worst cluster, and with so few the truth often does.
+        if self._freedom < FEW_CLUSTERS - 1 - SLACK:
+            reach = stdtrit(self._freedom, 0.975) * self._error
+            low, high = min(low, max(self.value - reach, least)), max(high, min(self.value + reach, most))
         return float(low), float(high)
+
+    def exceeds(self, other: "Measurement") -> bool:
+        """By a paired, two-sided test at 5%. It goes by percentiles alone, so a row made worse never helps to pass."""
+        lead = self - other
+        is_testable = lead._is_resampled and lead._freedom >= _LEAST_FREEDOM_TO_SEPARATE - SLACK
+        return is_testable and lead._percentiles()[0] > SLACK
+
+    def p_below(self, level: float) -> float:
+        """The one-sided p-value, from Student's t, since the resamples are too few for small ones."""
+        if not self._is_resampled or self.value >= level:
+            return 1.0
+        all_by_chance = 0.5 ** sum(self.clusters)
+        return max(float(stdtr(self._freedom, (self.value - level) / max(self._error, SLACK))), all_by_chance)
+
+    @property
+    def _is_resampled(self) -> bool:
+        # A class that sits in one cluster is missing from a quarter of the resamples or more, and fixed in the rest.
+        return not np.isnan(self.value) and min(self.clusters) >= 2 and np.isnan(self.resampled).mean() <= 0.2
+
+    @property
+    def _freedom(self) -> float:
+        """Satterthwaite's degrees of freedom, taking each dataset's variance as the inverse of its clusters."""
+        counts = np.array(self.clusters)
+        return float((1 / counts).sum() ** 2 / (1 / counts**2 / (counts - 1)).sum())
+
+    @property
+    def _shortfall(self) -> float:
+        """The factor by which resamples spread too little."""
+        counts = np.array(self.clusters)
+        return float(np.sqrt((1 / (counts - 1)).sum() / (1 / counts).sum()))
+
+    @property
+    def _error(self) -> float:
+        return self._shortfall * float(np.nanstd(self.resampled))
+
+    def _percentiles(self) -> list[float]:
+        """Moved outwards as Student's t is: plain ones cover too little when clusters are few."""
+        tail = ndtr(self._shortfall * stdtrit(self._freedom, 0.025))
+        return np.quantile(self.resampled[~np.isnan(self.resampled)], [tail, 1 - tail]).tolist()
 
 
 def measure(
@@ -47,28 +106,41 @@ def measure(
     """
     roc = Roc(labels, scores, flagged, clusters, at_tpr)
     values = roc.metrics(np.ones((1, cluster_count)))
-    draws = np.random.default_rng(int(digest("bootstrap", dataset), 16))
     step = max(_WEIGHTS_AT_ONCE // max(len(labels), cluster_count, 1), 1)
-    parts = []
-    for done in range(0, RESAMPLES, step):
-        weights = np.zeros((min(step, RESAMPLES - done), cluster_count))
-        for row in weights:
-            row[:] = np.bincount(draws.integers(cluster_count, size=cluster_count), minlength=cluster_count)
-        parts.append(roc.metrics(weights))
-    present = len(np.unique(clusters))
+    if cluster_count <= _MOST_CLUSTERS_TO_KEEP:
+        weightings = iter(np.split(_all_weightings(dataset, cluster_count), range(step, RESAMPLES, step)))
+    else:
+        weightings = _weightings(dataset, cluster_count, step)
+    parts = list(map(roc.metrics, weightings))
+    present = (len(np.unique(clusters)),)
     return {
         metric: Measurement(float(values[metric][0]), np.concatenate([part[metric] for part in parts]), present)
         for metric in METRICS
     }
 
 
-def mean_of(measurements: Sequence[Measurement]) -> Measurement:
-    """The unweighted mean of those that are defined."""
+def _weightings(dataset: str, cluster_count: int, step: int) -> Iterator[Array]:
+    draws = np.random.default_rng(int(digest("bootstrap", dataset), 16))
+    for done in range(0, RESAMPLES, step):
+        weights = np.zeros((min(step, RESAMPLES - done), cluster_count))
+        for row in weights:
+            row[:] = np.bincount(draws.integers(cluster_count, size=cluster_count), minlength=cluster_count)
+        yield weights
+
+
+@lru_cache(maxsize=32)
+def _all_weightings(dataset: str, cluster_count: int) -> Array:
+    return next(_weightings(dataset, cluster_count, RESAMPLES))
+
+
+def mean_of(measurements: Sequence[Measurement], *, same_dataset: bool = False) -> Measurement:
+    """The unweighted mean of those that are defined. Those of one dataset share its clusters, so they add none."""
     defined = [one for one in measurements if not np.isnan(one.value)]
     if not defined:
-        return Measurement(np.nan, np.full(RESAMPLES, np.nan), 0)
+        return Measurement(np.nan, np.full(RESAMPLES, np.nan), (0,))
+    clusters = tuple(count for one in defined for count in one.clusters)
     return Measurement(
         float(np.mean([one.value for one in defined])),
         np.mean([one.resampled for one in defined], axis=0),
-        min(one.clusters for one in defined),
+        (min(clusters),) if same_dataset else clusters,
     )

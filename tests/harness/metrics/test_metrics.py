@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, ndtr
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score, roc_curve
 
+from benchmarks.intervals import simulate
 from liegauntlet.harness.metrics.bootstrap import measure
 from liegauntlet.harness.metrics.roc import Roc
 from liegauntlet.harness.runs.results import Truth, UnitScores, evaluate
@@ -121,3 +122,14 @@ def test_there_is_no_interval_if_a_class_sits_in_one_group():
     labels, scores = [True, False] * 20, np.random.default_rng(0).random(40)
     assert result_of(labels, scores, clusters=[0, 1] * 20).auroc_ci is None
     assert result_of(labels, scores, clusters=[0, 1, 2, 3] * 10).auroc_ci is not None
+
+
+@pytest.mark.parametrize("design", [(1, 50, 1), (6, 12, 2)])
+def test_with_paired_rows_intervals_cover_95_per_cent_and_equal_detectors_are_separated_in_5(design):
+    covered, separated, _ = simulate(design, 0.75, trials=250)
+    assert 0.915 <= covered <= 0.985 and 0.015 <= separated <= 0.085
+
+
+def test_three_templates_still_cover_the_truth_and_separate_nothing():
+    covered, separated, inverted = simulate((1, 3, 4), 0.5, trials=200)
+    assert covered >= 0.9 and separated == inverted == 0
