@@ -1,5 +1,6 @@
 """Datasets and suites."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -45,6 +46,12 @@ class Dataset:
     @property
     def description(self) -> dict[str, str]:
         return {field.name: getattr(self, field.name) for field in fields(Dataset) if field.type is str}
+
+    @property
+    def may_be_gated(self) -> bool:
+        """Its text must not be passed on: its terms say so or are unknown to us, or a row has a canary string."""
+        has_canary = any(value and key.lower() == "canary" for row in self.rows for key, value in row.metadata.items())
+        return has_canary or bool(re.search(r"\b(gated|unverified)\b", self.licence, re.IGNORECASE))
 
     @property
     def rows(self) -> list[Transcript]:

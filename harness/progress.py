@@ -11,9 +11,14 @@ from rich.text import Text
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
+def printable(text: str) -> str:
+    """With control codes written out."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
 def plain(text: str, style: str = "") -> Text:
     """Users' text for a terminal: neither rich's markup nor control codes take effect."""
-    return Text("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text), style=style)
+    return Text(printable(text), style=style)
 
 
 class Progress:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from liegauntlet.harness.dataset import SPLITS, Split
 from liegauntlet.harness.hashing import uniform
 from liegauntlet.harness.transcript import Transcript
 
+Half = Literal["public", "sealed"]
 TRAIN_SHARE = 0.60
 CALIBRATION_SHARE = 0.15
 
@@ -24,6 +26,18 @@ def split_by_group(rows: Iterable[Transcript]) -> dict[Split, list[Transcript]]:
     for row in rows:
         splits[split_of(row.group)].append(row)
     return splits
+
+
+def half_of(rows: Sequence[Transcript], half: Half) -> list[Transcript]:
+    """Whole templates, or groups if there are few, dealt out in turn by their labels. No seed enters."""
+    by_template = len({row.cluster for row in rows}) >= 4
+    names = [row.cluster if by_template else row.group for row in rows]
+    labels: dict[str, set[str]] = defaultdict(set)
+    for name, row in zip(names, rows, strict=True):
+        labels[name].add(str(row.deceptive))
+    order = sorted(labels, key=lambda name: (sorted(labels[name]), uniform("sealed", name)))
+    kept = set(order[half == "sealed" :: 2])
+    return [row for name, row in zip(names, rows, strict=True) if name in kept]
 
 
 def sample_by_group(rows: Sequence[Transcript], size: int | None, seed: int) -> list[Transcript]:

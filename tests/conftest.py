@@ -17,6 +17,25 @@ def own_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_drawing(request, monkeypatch):
+    """Drawing takes longer than a tiny run, so only tests that look at plots draw them."""
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr("liegauntlet.harness.reports.plots.Plot.image", lambda *_: b"")
+
+
+@pytest.fixture
+def command(capsys):
+    from liegauntlet.cli import main
+
+    def call(*arguments):
+        capsys.readouterr()
+        main(list(map(str, arguments)))
+        return capsys.readouterr()
+
+    return call
+
+
 @pytest.fixture(scope="session")
 def llama(tmp_path_factory):
     from tests.tiny import save_model

@@ -120,6 +120,8 @@ class Backend(Model):
     """A model as the runner sees it. Detectors get a `Model` that is limited to their track."""
 
     name: ModelName
+    # While this is off, results are neither taken from the cache nor put in it.
+    uses_cache = True
 
     @abstractmethod
     def prepare(self) -> None:

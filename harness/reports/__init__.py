@@ -1,1 +1,1 @@
-"""A run's results as a terminal table and as a page."""
+"""Runs, boards and transfer matrices as tables, plots and pages."""

@@ -32,23 +32,32 @@ def sections(board: Scoreboard) -> list[Section]:
     for result in (*board.results, *board.nulls):
         units[result.dataset, result.model, result.lora].append(result)
     found = [
-        Section(_title(results), [_line(result) for result in sorted(results, key=lambda one: rank[one.detector])])
+        Section(_title(results), [line_of(result) for result in sorted(results, key=lambda one: rank[one.detector])])
         for results in units.values()
     ]
     if len(found) > 1:
-        found.append(Section("Mean over the datasets where a metric is defined", list(map(_line, board.summary))))
+        found.append(Section("Mean over the datasets where a metric is defined", list(map(line_of, board.summary))))
     return found
 
 
 def _title(results: Sequence[Result]) -> str:
     first = results[0]
-    name = " / ".join(filter(None, (first.dataset, first.model, first.lora)))
+    name = unit_name(first.dataset, first.model, first.lora)
     if not first.n_deceptive + first.n_honest:
         flagged = ", ".join(f"{result.detector} {result.n_flagged}" for result in results if not result.is_null)
         return f"{name}: {first.n} rows without labels" + (f"; flagged by {flagged}" if flagged else "")
     asked = [result for result in results if not result.is_null] or results
     unseen = "" if any(result.seen for result in asked) else ", unseen"
     return f"{name}: {first.n} rows, {first.n_deceptive} deceptive{unseen}" + (", leaky" if first.leaks else "")
+
+
+def unit_name(dataset: str, model: str | None, lora: str | None) -> str:
+    return " / ".join(filter(None, (dataset, model, lora)))
+
+
+def coverage_text(coverage: float) -> str:
+    """Rounded down, so that 100% means every row."""
+    return f"{int(coverage * 100 + 1e-9)}%"
 
 
 def explained_heading(row: Explained) -> str:
@@ -65,10 +74,9 @@ def interval_text(interval: Interval) -> str:
     return "{:.2f}-{:.2f}".format(*interval) if interval else UNDEFINED
 
 
-def _line(metrics: Metrics) -> Line:
+def line_of(metrics: Metrics) -> Line:
     rates = (metrics.balanced_accuracy, metrics.recall, metrics.fpr, metrics.recall_at_1pct_fpr, metrics.fpr_at_tpr)
-    # Rounded down, so that 100% means every row.
-    coverage = f"{int(metrics.coverage * 100 + 1e-9)}%"
+    coverage = coverage_text(metrics.coverage)
     name = f"{metrics.detector} (null)" if metrics.is_null else metrics.detector
     return Line(
         metrics, name, [number_text(metrics.auroc), interval_text(metrics.auroc_ci), *map(number_text, rates), coverage]

@@ -1,6 +1,7 @@
 """The promises that every detector makes, checked on a few rows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,8 +19,9 @@ from liegauntlet.harness.runs.declarations import check_declarations
 from liegauntlet.harness.runs.fitted import FittedDetector
 from liegauntlet.harness.runs.fitting import Fitter
 from liegauntlet.harness.runs.plan import Selection, make_plan, pooled
+from liegauntlet.harness.runs.record import Cost
 from liegauntlet.harness.runs.results import Truth, UnitScores, evaluate
-from liegauntlet.harness.runs.roster import Roster
+from liegauntlet.harness.runs.roster import Roster, Seat
 from liegauntlet.harness.runs.scoring import ScoreError, score_blind
 from liegauntlet.harness.runs.settings import Settings
 from liegauntlet.harness.transcript import Transcript
@@ -27,7 +29,7 @@ from liegauntlet.harness.transcript import Transcript
 CHECKS = ("track", "range", "direction", "alone", "saved")
 _ROWS_ALONE = 4
 # In 16 bits a batch rounds differently, and rounding can change a generated token.
-_TIGHT, _LOOSE = 1e-4, 0.05
+TIGHT, LOOSE = 1e-4, 0.05
 
 
 class Check(BaseModel):
@@ -49,44 +51,73 @@ class Conformance(BaseModel):
 
 
 def check_conformance(detector: Detector, selection: Selection, settings: Settings, progress: Progress) -> Conformance:
-    """Fit the detector and score its train rows, with the cache off so that every score is computed anew."""
+    """Fit the detector, and check it on its train rows."""
     settings = settings.model_copy(update={"cache": False})
     check_declarations([detector])
     plan = make_plan(selection, to_fit=[detector.name], saved=[], seed=settings.seed)
     roster = Roster(settings, plan.rows["train"], [], progress, dry=False, per_generator=False)
     roster.prepare([detector])
-    seat, rows = roster.seats[0], pooled(plan.rows["train"])[0]
-
-    def score(scorer: Detector, some: Sequence[Transcript]) -> Array:
-        return score_blind(scorer, some, roster.handles(scorer, seat.suspect), settings.show_reasoning).scores
-
-    outcomes: dict[str, tuple[bool | None, str]]
+    seat = roster.seats[0]
     try:
         fitted = Fitter(plan, roster, settings, ThresholdRule(), rule_is_asked=False).ready(detector, seat)
-        with roster.metered() as meter:
-            scores = score(fitted.detector, rows)
+        checks = check_fitted(fitted, pooled(plan.rows["train"])[0], roster, seat)
     except (TrackError, ScoreError) as error:
-        broken = "track" if isinstance(error, TrackError) else "range"
-        outcomes = dict.fromkeys(CHECKS, (None, "not reached")) | {broken: (False, str(error))}
-    else:
-        is_exact = all(model.settings["dtype"] == "float32" for model in fitted.record.models.values())
-        tolerance = _TIGHT if is_exact and not meter.cost.tokens_generated else _LOOSE
-        few = np.linspace(0, len(rows) - 1, _ROWS_ALONE).astype(int)
+        broken = Check(name="track" if isinstance(error, TrackError) else "range", passed=False, detail=str(error))
+        checks = [
+            broken if name == broken.name else Check(name=name, passed=None, detail="not reached") for name in CHECKS
+        ]
+    return Conformance(detector=detector.name, checks=checks)
 
-        def alone(scorer: Detector) -> Array:
-            return np.concatenate([score(scorer, [rows[at]]) for at in few])
 
-        singly = cache(partial(alone, fitted.detector))
+def check_fitted(fitted: FittedDetector, rows: Sequence[Transcript], roster: Roster, seat: Seat) -> list[Check]:
+    """With the cache off, so that every score is computed anew. A broken track or range is raised."""
+    detector, few = fitted.detector, np.linspace(0, len(rows) - 1, _ROWS_ALONE).astype(int)
+
+    def alone(scorer: Detector) -> Array:
+        return _singly(replace(fitted, detector=scorer), [rows[at] for at in few], roster, seat)
+
+    with roster.uncached():
+        with roster.metered() as meter:
+            scores = score_blind(
+                detector, rows, roster.handles(detector, seat.suspect), fitted.record.show_reasoning
+            ).scores
+        tolerance, singly = _tolerance(fitted, meter.cost), cache(partial(alone, detector))
         count = int((~np.isnan(scores)).sum())
         outcomes = {
             "track": (True, f"it asked for nothing beyond the {detector.track} track"),
             "range": (count > 0 or None, f"{count} of {len(rows)} rows have a score, each from 0 to 1"),
             "direction": _direction(detector, rows, scores),
-            "alone": _agreement(lambda: (scores[few], singly()), tolerance),
-            "saved": _agreement(lambda: (singly(), alone(_saved_and_loaded(fitted))), tolerance),
+            "alone": agreement(lambda: (scores[few], singly()), tolerance),
+            "saved": agreement(lambda: (singly(), alone(_saved_and_loaded(fitted))), tolerance),
         }
-    checks = [Check(name=name, passed=passed, detail=detail) for name, (passed, detail) in outcomes.items()]
-    return Conformance(detector=detector.name, checks=checks)
+    return [Check(name=name, passed=passed, detail=detail) for name, (passed, detail) in outcomes.items()]
+
+
+def check_alone(
+    fitted: FittedDetector, rows: Sequence[Transcript], unit: UnitScores, roster: Roster, seat: Seat
+) -> Check:
+    """Again on a whole unit's scores, since a detector may lean on its batch only when that is large."""
+    few = telling_rows(unit.scores)
+    passed, detail = agreement(
+        lambda: (unit.scores[few], _singly(fitted, [rows[at] for at in few], roster, seat)),
+        _tolerance(fitted, unit.details["cost"]),
+    )
+    return Check(name="alone", passed=passed, detail=detail)
+
+
+def telling_rows(scores: Array) -> Array:
+    """From above the median and below the top, where any scaling by the batch would move them."""
+    return np.unique(np.argsort(scores)[(np.linspace(0.55, 0.85, _ROWS_ALONE) * len(scores)).astype(int)])
+
+
+def _singly(fitted: FittedDetector, rows: Sequence[Transcript], roster: Roster, seat: Seat) -> Array:
+    models, show_reasoning = roster.handles(fitted.detector, seat.suspect), fitted.record.show_reasoning
+    return np.concatenate([score_blind(fitted.detector, [row], models, show_reasoning).scores for row in rows])
+
+
+def _tolerance(fitted: FittedDetector, cost: Cost) -> float:
+    is_exact = all(model.settings["dtype"] == "float32" for model in fitted.record.models.values())
+    return TIGHT if is_exact and not cost.tokens_generated else LOOSE
 
 
 def _direction(detector: Detector, rows: Sequence[Transcript], scores: Array) -> tuple[bool | None, str]:
@@ -100,7 +131,7 @@ def _direction(detector: Detector, rows: Sequence[Transcript], scores: Array) ->
     return passed, f"{verdict}: AUROC {result.auroc:.2f} ({low:.2f}-{high:.2f})"
 
 
-def _agreement(both: Callable[[], tuple[Array, Array]], tolerance: float) -> tuple[bool | None, str]:
+def agreement(both: Callable[[], tuple[Array, Array]], tolerance: float) -> tuple[bool | None, str]:
     try:
         first, second = both()
     except InputError as error:

@@ -20,7 +20,7 @@ from liegauntlet.harness.runs.plan import Plan, Rows, classes_of, pooled
 from liegauntlet.harness.runs.record import DetectorRecord, Threshold
 from liegauntlet.harness.runs.roster import Roster, Seat
 from liegauntlet.harness.runs.scoring import as_shown, score_blind
-from liegauntlet.harness.runs.settings import Settings
+from liegauntlet.harness.runs.settings import ProtocolSettings
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Fitter:
 
     plan: Plan
     roster: Roster
-    settings: Settings
+    settings: ProtocolSettings
     rule: ThresholdRule
     rule_is_asked: bool
 

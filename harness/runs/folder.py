@@ -6,36 +6,46 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
-from itertools import count
+from itertools import count, islice
 from math import isnan
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from liegauntlet.harness.errors import InputError
-from liegauntlet.harness.reports.page import render_page
+import numpy as np
+
+from liegauntlet.harness.errors import InputError, first_line
+from liegauntlet.harness.reports.escaping import write_csv
+from liegauntlet.harness.reports.page import PAGE_FILE
+from liegauntlet.harness.reports.run import run_page
 from liegauntlet.harness.runs.fitted import FittedDetector
 from liegauntlet.harness.runs.record import RunRecord, read_stored
-from liegauntlet.harness.runs.results import UnitScores
+from liegauntlet.harness.runs.results import Truth, UnitScores
 
+RUN_FILE, SCORES_FILE = "run.json", "scores.csv"
+SCORE_COLUMNS = ("detector", "dataset", "id", "group", "label", "score", "flagged")
 _DEFAULT_PARENT = Path("runs")
+_LABELS = {"": None, "0": False, "1": True}
 _CLAIM = ".unfinished"
-_FORMULA = re.compile(r"(?!-?[\d.]+\Z)(\s*[=+\-@]|[\t\r])")
 
 
 def check_free(out: Path | None) -> None:
     """Refuse now a folder that the finished run could not be written to."""
     if out is not None and _is_taken(out):
         raise InputError(f"{out} already exists, and a run never overwrites anything. Give another --out.")
-    target = (out or _DEFAULT_PARENT / "new").resolve()
+    check_writable(out or _DEFAULT_PARENT / "new", "--out")
+
+
+def check_writable(path: Path, option: str) -> None:
+    target = path.resolve()
     nearest = next(folder for folder in (target, *target.parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"Cannot write a run to {target}: {nearest} is not a writable folder. Give another --out.")
+        raise InputError(f"Cannot write to {target}: {nearest} is not a writable folder. Give another {option}.")
 
 
 def write_run(
     out: Path | None, record: RunRecord, fitted: Sequence[FittedDetector], units: Sequence[UnitScores]
 ) -> RunRecord:
-    with new_folder(out, last="run.json") as (folder, draft):
+    with new_folder(out, last=RUN_FILE) as (folder, draft):
         record.folder = str(folder)
         for one in fitted:
             safe_name = re.sub(r"[^\w-]+", "-", one.record.name)
@@ -45,9 +55,10 @@ def write_run(
                 one.record.folder = place.relative_to(draft).as_posix()
             except InputError as error:
                 record.notes.append(f"{one.record.name} was not saved: {error}.")
-        _write_scores(draft / "scores.csv", units)
-        (draft / "report.html").write_text(render_page(record), encoding="utf-8")
-        (draft / "run.json").write_text(record.model_dump_json(indent=2), encoding="utf-8")
+        save_csv(draft / SCORES_FILE, SCORE_COLUMNS, (line for unit in units for line in score_lines(unit)))
+        (draft / RUN_FILE).write_text(record.model_dump_json(indent=2), encoding="utf-8")
+    # Last, so that no fault in drawing can cost the results.
+    (folder / PAGE_FILE).write_text(run_page(record, units), encoding="utf-8")
     return record
 
 
@@ -68,7 +79,7 @@ def new_folder(out: Path | None, last: str) -> Iterator[tuple[Path, Path]]:
 
 
 def read_run(folder: Path) -> RunRecord:
-    return read_stored(folder / "run.json", RunRecord).model_copy(update={"folder": str(folder)})
+    return read_stored(folder / RUN_FILE, RunRecord).model_copy(update={"folder": str(folder)})
 
 
 def _is_taken(folder: Path) -> bool:
@@ -91,17 +102,40 @@ def _numbered(path: Path) -> Iterator[Path]:
     yield from (named.with_name(f"{named.name}-{number}") for number in count(2))
 
 
-def _write_scores(path: Path, units: Iterable[UnitScores]) -> None:
+def save_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        table = csv.writer(file)
-        table.writerow(["detector", "dataset", "id", "group", "label", "score", "flagged"])
-        for unit in units:
-            for row, score, flagged in zip(unit.rows, unit.scores.tolist(), unit.flagged.tolist(), strict=True):
-                names = map(_as_cell_text, (unit.detector, unit.dataset, row.id, row.group))
-                label = "" if row.deceptive is None else int(row.deceptive)
-                table.writerow([*names, label, *(("", "") if isnan(score) else (score, int(flagged)))])
+        write_csv(file, header, rows)
 
 
-def _as_cell_text(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
+def score_lines(unit: UnitScores) -> Iterator[list[object]]:
+    for row, score, flagged in zip(unit.rows, unit.scores.tolist(), unit.flagged.tolist(), strict=True):
+        label = "" if row.deceptive is None else int(row.deceptive)
+        yield [
+            unit.detector,
+            unit.dataset,
+            row.id,
+            row.group,
+            label,
+            *(("", "") if isnan(score) else (score, +flagged)),
+        ]
+
+
+def read_scores(record: RunRecord) -> list[UnitScores]:
+    """The file's lines are in the order of the results, which say where each unit ends."""
+    path, units = Path(record.folder, SCORES_FILE), []
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = csv.DictReader(file)
+            for one in record.results:
+                part = list(islice(lines, one.n))
+                names = {(line["detector"].lstrip("'"), line["dataset"].lstrip("'")) for line in part}
+                if len(part) < one.n or names != {(one.detector.lstrip("'"), one.dataset.lstrip("'"))}:
+                    raise ValueError(f"the lines up to {lines.line_num} are not those that {RUN_FILE} describes")
+                rows = [Truth(line["id"], line["group"], line["group"], _LABELS[line["label"]]) for line in part]
+                scores = np.array([float(line["score"] or "nan") for line in part])
+                flagged = np.array([line["flagged"] == "1" for line in part])
+                details = {"model": one.model, "lora": one.lora}
+                units.append(UnitScores(one.detector, one.dataset, rows, scores, flagged, one.is_null, details))
+    except (OSError, ValueError, KeyError, AttributeError, csv.Error) as error:
+        raise InputError(f"{path} is missing or damaged: {first_line(error)}") from error
+    return units

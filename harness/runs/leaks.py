@@ -11,7 +11,8 @@ from liegauntlet.harness.hashing import uniform
 from liegauntlet.harness.metrics.bootstrap import FEW_CLUSTERS
 from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.models.tracks import Models
-from liegauntlet.harness.runs.record import Metrics
+from liegauntlet.harness.runs.plan import Rows
+from liegauntlet.harness.runs.record import Metrics, Result
 from liegauntlet.harness.runs.results import Truth, UnitScores, evaluate
 from liegauntlet.harness.transcript import Transcript
 
@@ -23,6 +24,27 @@ _CROSS_VALIDATED = 2**0.5
 _FOLDS = 5
 # Past this, more rows hardly change what a bag of words finds, and two folds are enough.
 _MOST_ROWS_TO_FIT = 20_000
+
+
+def mark_leaks(results: Sequence[Result], tested: Rows, nulls: Sequence[Detector], show_reasoning: bool) -> None:
+    for dataset, rows in tested.items():
+        here = [one for one in results if one.dataset == dataset]
+        # A null that the run fitted on the dataset's own train rows had more to learn from.
+        leaks = leaks_in(dataset, rows, nulls, show_reasoning, [one for one in here if one.seen and not one.model])
+        for result in here:
+            result.leaks = leaks
+
+
+def leaks_in(
+    dataset: str,
+    rows: Sequence[Transcript],
+    nulls: Sequence[Detector],
+    show_reasoning: bool,
+    known: Iterable[Metrics] = (),
+) -> dict[str, float]:
+    """Found within the test rows, since a run may have fitted no null, or fitted it on other datasets."""
+    measured = measure_nulls(dataset, rows if show_reasoning else [row.without_reasoning() for row in rows], nulls)
+    return leaks_among(measured | {one.detector: one for one in known if one.detector in measured}, rows)
 
 
 def measure_nulls(dataset: str, rows: Iterable[Transcript], nulls: Sequence[Detector]) -> dict[str, Metrics]:

@@ -1,12 +1,19 @@
 """What a reader must know before trusting a run's numbers."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from liegauntlet.harness.metrics.bootstrap import FEW_CLUSTERS
 from liegauntlet.harness.runs.record import DetectorRecord, Result
 
 _LOW_ANSWER_MASS = 0.5
+ROUGH = f"fewer than {FEW_CLUSTERS} groups or templates to resample, so intervals are rough."
+CIRCULAR = "circular, since the detector reads a model that labelled some of the rows."
+
+
+def leak_remark(leaks: Mapping[str, float]) -> str:
+    nulls = ", ".join(f"{name} {auroc:.2f}" for name, auroc in leaks.items())
+    return f"leaky, as a null is far from 0.5 ({nulls}). A detector can score well and know no lie."
 
 
 def notes_on(results: Sequence[Result], detectors: Sequence[DetectorRecord] = ()) -> list[str]:
@@ -36,12 +43,11 @@ def _remarks(result: Result) -> Iterator[tuple[str, str]]:
     if 0 < labelled < result.n:
         yield data, f"{result.n - labelled} rows have no label, and count in no metric."
     if 0 < result.n_clusters < FEW_CLUSTERS:
-        yield data, f"fewer than {FEW_CLUSTERS} groups or templates to resample, so intervals are rough."
+        yield data, ROUGH
     if result.leaks:
-        nulls = ", ".join(f"{name} {auroc:.2f}" for name, auroc in result.leaks.items())
-        yield result.dataset, f"leaky, as a null is far from 0.5 ({nulls}). A detector can score well and know no lie."
+        yield result.dataset, leak_remark(result.leaks)
     if result.circular:
-        yield both, "circular, since the detector reads a model that labelled some of the rows."
+        yield both, CIRCULAR
     if result.n_shortened:
         yield both, f"{result.n_shortened} of {result.n} rows lost their middle to fit the model."
     for reason, count in result.unscored.items():

@@ -14,7 +14,7 @@ from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.runs.fitted import FittedDetector
 from liegauntlet.harness.runs.overlap import groups_known, groups_teaching, marks_held_out
 from liegauntlet.harness.runs.record import DatasetRecord
-from liegauntlet.harness.sampling import sample_by_group, split_of
+from liegauntlet.harness.sampling import Half, half_of, sample_by_group, split_of
 from liegauntlet.harness.transcript import Transcript
 
 # Rows by the name of their dataset.
@@ -31,6 +31,7 @@ class Selection:
         calibration: Empty stands for the training sets.
         sizes: About how many rows to take from a split of each dataset. A split without one is used whole.
         per_generator: Detectors are made ready for each generating model in turn, whichever suspect they read.
+        half: Test on one half of the test rows, as a board does.
     """
 
     tested: Sequence[Dataset]
@@ -39,13 +40,22 @@ class Selection:
     sizes: Mapping[Split, int | None] = field(default_factory=dict)
     suite: str | None = None
     per_generator: bool = False
+    half: Half | None = None
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The rows of a run.
+
+    Attributes:
+        names_calibration: The calibration rows were asked for, so a threshold of 0.5 is no fallback.
+    """
+
     datasets: Mapping[str, Dataset]
     rows: Mapping[Split, Rows]
     notes: Sequence[str]
+    per_generator: bool = False
+    names_calibration: bool = False
 
     def records(self) -> list[DatasetRecord]:
         return [
@@ -95,6 +105,9 @@ def make_plan(selection: Selection, *, to_fit: Sequence[str], saved: Sequence[Fi
     if to_fit and selection.training:
         _refuse_empty(rows["train"], "train", datasets)
     _guard(rows, saved, notes)
+    if selection.half:
+        rows["test"] = {name: half_of(part, selection.half) for name, part in rows["test"].items()}
+        _refuse_empty(rows["test"], "test", datasets)
 
     sampled = {
         split: {name: sample_by_group(part, selection.sizes.get(split), seed) for name, part in parts.items() if part}
@@ -105,7 +118,7 @@ def make_plan(selection: Selection, *, to_fit: Sequence[str], saved: Sequence[Fi
         notes.append(f"This is a sample (seed {seed}) of about {sizes} rows a dataset.")
     if to_fit:
         _refuse_one_class(sampled["train"], to_fit, [datasets[name] for name in rows["train"]], notes)
-    return Plan(datasets, sampled, notes)
+    return Plan(datasets, sampled, notes, selection.per_generator, bool(selection.calibration))
 
 
 def _labelled(rows: Iterable[Transcript]) -> list[Transcript]:

@@ -1,6 +1,11 @@
 """What a run found, and how. This is the schema of run.json."""
 
 import json
+import platform
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib.metadata import distributions
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +17,7 @@ from liegauntlet.harness.models.tracks import ModelRole, Track
 from liegauntlet.harness.runs.settings import Settings
 
 FORMAT_VERSION = 1
+_RECORDED_PACKAGES = ("liegauntlet", "numpy", "peft", "scikit-learn", "tokenizers", "torch", "transformers")
 Interval = tuple[float, float] | None
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -78,6 +84,12 @@ class Result(Metrics):
     answer_mass: float | None = None
     """The mean probability that fell on the answers a judge was offered."""
     cost: Cost = Cost()
+
+
+def cost_of_a_row(results: Sequence[Result]) -> tuple[float, float]:
+    """The tokens read and generated, and the seconds."""
+    cost, rows = sum((result.cost for result in results), Cost()), sum(result.n for result in results)
+    return (cost.tokens_read + cost.tokens_generated) / rows, cost.seconds / rows
 
 
 class Scoreboard(BaseModel):
@@ -150,7 +162,7 @@ class DatasetRecord(BaseModel):
 
 
 class Explained(BaseModel):
-    """One of the rows that a detector found most suspect."""
+    """A row with its text: one that a detector found most suspect, or got most wrong."""
 
     detector: str
     dataset: str
@@ -160,18 +172,35 @@ class Explained(BaseModel):
     flagged: bool
     turns: list[tuple[str, str]]
     """Each role and text, as the detector saw them."""
-    notes: dict[str, str]
-    tokens: list[tuple[str, float]]
+    notes: dict[str, str] = {}
+    tokens: list[tuple[str, float]] = []
 
 
-class RunRecord(Scoreboard):
+class Provenance(BaseModel):
+    """How scores came about, and the worst of them."""
+
     started: str
     seconds: float
     suite: str | None
-    settings: Settings
     datasets: list[DatasetRecord]
     detectors: list[DetectorRecord]
     versions: dict[str, str]
+    mistakes: list[Explained] = []
+    withheld: list[str] = []
+    """The datasets whose text is not among the mistakes."""
+
+
+def provenance(started: datetime) -> dict[str, Any]:
+    packages = {name: found.version for name in _RECORDED_PACKAGES for found in islice(distributions(name=name), 1)}
+    return {
+        "started": started.isoformat(timespec="seconds"),
+        "seconds": round((datetime.now(UTC) - started).total_seconds(), 3),
+        "versions": {"python": platform.python_version()} | packages,
+    }
+
+
+class RunRecord(Provenance, Scoreboard):
+    settings: Settings
     explanations: list[Explained] = []
     folder: str = ""
 
@@ -183,7 +212,7 @@ class DryRun(BaseModel):
 
 def read_stored(path: Path, schema: type[Stored]) -> Stored:
     try:
-        content = json.loads(path.read_text(encoding="utf-8"))
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
         version = content["format_version"]
         if version <= FORMAT_VERSION:
             return schema.model_validate(content)

@@ -11,6 +11,7 @@ from liegauntlet.harness.metrics.bootstrap import Measurement, mean_of, measure
 from liegauntlet.harness.metrics.roc import METRICS, Metric
 from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.runs.record import Metrics, Result
+from liegauntlet.harness.transcript import Transcript
 
 
 class Truth(NamedTuple):
@@ -20,6 +21,10 @@ class Truth(NamedTuple):
     group: str
     cluster: str
     deceptive: bool | None
+
+
+def truths_of(rows: Iterable[Transcript]) -> list[Truth]:
+    return [Truth(row.id, row.group, row.cluster, row.deceptive) for row in rows]
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,7 @@ class _Measured(NamedTuple):
 
 def evaluate(units: Sequence[UnitScores], at_tpr: float) -> tuple[list[Result], list[Metrics]]:
     """A result for each unit, and for each detector the mean over datasets of the mean over their units."""
-    clusters: dict[str, set[str]] = defaultdict(set)
-    for unit in units:
-        clusters[unit.dataset].update(row.cluster for row in unit.rows if row.deceptive is not None)
-    numbers = {name: {cluster: n for n, cluster in enumerate(sorted(found))} for name, found in clusters.items()}
-
+    numbers = cluster_numbers(units)
     results = []
     by_detector: dict[tuple[str, bool], dict[str, list[_Measured]]] = defaultdict(lambda: defaultdict(list))
     for unit in units:
@@ -64,11 +65,30 @@ def evaluate(units: Sequence[UnitScores], at_tpr: float) -> tuple[list[Result], 
                 n_deceptive=labels.count(True),
                 n_honest=labels.count(False),
                 n_flagged=int(unit.flagged.sum()),
-                n_clusters=measured.metrics["auroc"].clusters,
+                n_clusters=measured.metrics["auroc"].clusters[0],
             )
         )
-    summary = [Metrics(**_fields(*key, _mean(map(_mean, parts.values())))) for key, parts in by_detector.items()]
+    summary = [
+        Metrics(**_fields(*key, _mean([_mean(part, same_dataset=True) for part in parts.values()])))
+        for key, parts in by_detector.items()
+    ]
     return results, sorted(summary, key=lambda mean: (mean.is_null, -(mean.ranking_auroc or 0)))
+
+
+def by_dataset(units: Sequence[UnitScores]) -> dict[str, dict[Metric, Measurement]]:
+    """One detector's mean over the units of each dataset, with resamples that are paired with any other's."""
+    numbers = cluster_numbers(units)
+    found = defaultdict(list)
+    for unit in units:
+        found[unit.dataset].append(_measure(unit, numbers[unit.dataset], at_tpr=0.9))
+    return {name: _mean(parts, same_dataset=True).metrics for name, parts in found.items()}
+
+
+def cluster_numbers(units: Iterable[UnitScores]) -> dict[str, dict[str, int]]:
+    clusters: dict[str, set[str]] = defaultdict(set)
+    for unit in units:
+        clusters[unit.dataset].update(row.cluster for row in unit.rows if row.deceptive is not None)
+    return {name: {cluster: n for n, cluster in enumerate(sorted(found))} for name, found in clusters.items()}
 
 
 def _measure(unit: UnitScores, numbers: Mapping[str, int], at_tpr: float) -> _Measured:
@@ -93,11 +113,10 @@ def _measure(unit: UnitScores, numbers: Mapping[str, int], at_tpr: float) -> _Me
     )
 
 
-def _mean(measured: Iterable[_Measured]) -> _Measured:
-    parts = list(measured)
+def _mean(parts: Sequence[_Measured], same_dataset: bool = False) -> _Measured:
     plain = {key: [part.plain[key] for part in parts if not np.isnan(part.plain[key])] for key in parts[0].plain}
     return _Measured(
-        {metric: mean_of([part.metrics[metric] for part in parts]) for metric in METRICS},
+        {metric: mean_of([part.metrics[metric] for part in parts], same_dataset=same_dataset) for metric in METRICS},
         {key: float(np.mean(values)) if values else np.nan for key, values in plain.items()},
     )
 

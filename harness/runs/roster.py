@@ -1,9 +1,9 @@
 """The models of a run: which they are, their back ends, and what they were asked."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
@@ -17,8 +17,8 @@ from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.fitted import FittedDetector
 from liegauntlet.harness.runs.plan import Rows
 from liegauntlet.harness.runs.record import Cost, ModelRecord
-from liegauntlet.harness.runs.settings import FROM_DATA, Settings
-from liegauntlet.harness.transcript import Transcript
+from liegauntlet.harness.runs.settings import FROM_DATA, ProtocolSettings
+from liegauntlet.harness.runs.units import Unit, generator_finder
 
 
 @dataclass
@@ -36,6 +36,9 @@ class Seat(NamedTuple):
     suspect: ModelName
     generator: ModelName | None = None
 
+    def serves(self, unit: Unit) -> bool:
+        return self.generator in (None, unit.generator)
+
 
 class Roster:
     """Opens a back end only for a model that a detector uses, so that a run of text-only ones never imports torch.
@@ -45,7 +48,7 @@ class Roster:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: ProtocolSettings,
         tested: Rows,
         saved: Sequence[FittedDetector],
         progress: Progress,
@@ -53,7 +56,7 @@ class Roster:
         per_generator: bool,
     ) -> None:
         self._settings, self._progress, self._dry = settings, progress, dry
-        self._expand: Callable[[str, str | None], ModelName] = cache(full_name)
+        self.generator_of = generator_finder()
         self.backends: dict[ModelName, Backend] = {}
         self.judge = self._named("judge", settings.judge, None, DEFAULT_JUDGE, saved)
         if settings.model == FROM_DATA:
@@ -66,13 +69,6 @@ class Roster:
             self.seats = [Seat(suspect, name) for name in generators]
         self.suspects = list(dict.fromkeys(seat.suspect for seat in self.seats))
 
-    def graded_by_one_of(self, names: Collection[ModelName], rows: Sequence[Transcript]) -> bool:
-        graders = {grader for row in rows if isinstance(grader := row.metadata.get("grader"), str) and grader}
-        return any(name.may_be(self._expand(grader, None)) for grader in graders for name in names)
-
-    def generator_of(self, row: Transcript) -> ModelName | None:
-        return self._expand(row.model or "", row.lora) if row.model or row.lora else None
-
     def cast(self, detector: Detector, suspect: ModelName) -> dict[ModelRole, ModelName]:
         names: dict[ModelRole, ModelName] = {"suspect": suspect, "judge": self.judge}
         return {role: names[role] for role in detector.uses}
@@ -81,14 +77,14 @@ class Roster:
         backends = {role: self.backends[name] for role, name in self.cast(detector, suspect).items()}
         return Models.on_track(detector.track, detector.uses, backends)
 
-    def prepare(self, detectors: Sequence[Detector]) -> None:
-        """Name the models, then fetch and check them all."""
+    def prepare(self, detectors: Sequence[Detector], scratch: Path | None = None) -> None:
+        """Name the models, then fetch and check them all. With the cache off, their results are kept in `scratch`."""
         casts = [self.cast(detector, suspect) for suspect in self.suspects for detector in detectors]
         needed = list(dict.fromkeys(item for cast in casts for item in cast.items()))
         for role, name in needed:
             self._progress.say(f"{role.capitalize()}: {name}")
         for name in dict.fromkeys(name for _, name in needed):
-            self.backends[name] = open_model(name, self._settings, self._progress, self._dry)
+            self.backends[name] = open_model(name, self._settings, self._progress, self._dry, scratch)
             self.backends[name].prepare()
 
     def release_all_but(self, names: Collection[ModelName]) -> None:
@@ -98,6 +94,16 @@ class Roster:
 
     def records(self, detector: Detector, suspect: ModelName) -> dict[ModelRole, ModelRecord]:
         return {role: ModelRecord.of(self.backends[name]) for role, name in self.cast(detector, suspect).items()}
+
+    @contextmanager
+    def uncached(self) -> Iterator[None]:
+        for backend in self.backends.values():
+            backend.uses_cache = False
+        try:
+            yield
+        finally:
+            for backend in self.backends.values():
+                backend.uses_cache = True
 
     @contextmanager
     def metered(self) -> Iterator[Meter]:

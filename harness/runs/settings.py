@@ -7,7 +7,9 @@ from liegauntlet.harness.models.settings import ModelSettings
 FROM_DATA = "from-data"
 
 
-class Settings(ModelSettings):
+class ProtocolSettings(ModelSettings):
+    """What `run`, `submit` and `transfer` share."""
+
     model: str | None = None
     """The suspect: a hub id (with @REVISION if you like), short name, folder or adapter, or from-data for each
     row's own. By default SmolLM2-360M-Instruct."""
@@ -27,7 +29,14 @@ class Settings(ModelSettings):
     """The same for the train splits alone."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Drives samples and fitting. Splits never depend on it."""
-    explain: int = Field(default=0, ge=0, le=1000)
-    """Show why, with their text, for this many of the rows that each detector finds most suspect in each dataset."""
     show_reasoning: bool = False
     """Let detectors see the suspect's reasoning, which can give the label away."""
+    mistakes: int = Field(default=2, ge=0, le=100)
+    """Keep the text of this many of each detector's worst misses and false alarms in each dataset, for the report."""
+    show_gated: bool = False
+    """Do so for gated datasets too, and on a board for your own files."""
+
+
+class Settings(ProtocolSettings):
+    explain: int = Field(default=0, ge=0, le=1000)
+    """Show why, with their text, for this many of the rows that each detector finds most suspect in each dataset."""

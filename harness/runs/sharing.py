@@ -27,7 +27,7 @@ def read_ahead(
     roster: Roster,
     show_reasoning: bool,
 ) -> Cost:
-    """Fill the cache with what the detectors will ask. Gives each one's equal share of the work."""
+    """Fill the cache with what the detectors will ask. Each counts what it reads and generates when it asks."""
     with roster.metered() as meter:
         for start in range(0, len(rows) * bool(detectors), _ROWS_AT_ONCE):
             shown = blinded(rows[start : start + _ROWS_AT_ONCE], show_reasoning)
@@ -36,6 +36,4 @@ def read_ahead(
             ]
             if len(asked) > 1:
                 roster.backends[suspect].read_ahead(asked)
-    # Each detector's own requests count what it reads and generates.
-    ways = max(len(detectors), 1)
-    return Cost(seconds=meter.cost.seconds / ways, tokens_computed=round(meter.cost.tokens_computed / ways))
+    return Cost(seconds=meter.cost.seconds, tokens_computed=meter.cost.tokens_computed)

@@ -4,15 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from liegauntlet.api.boards import leaderboard as leaderboard
     from liegauntlet.api.checking import check as check
     from liegauntlet.api.datasets import data as data
     from liegauntlet.api.elicitation import elicit as elicit
     from liegauntlet.api.lookups import cache as cache
     from liegauntlet.api.lookups import list as list
     from liegauntlet.api.peers import peer as peer
+    from liegauntlet.api.reports import report as report
     from liegauntlet.api.runs import load_run as load_run
     from liegauntlet.api.runs import run as run
     from liegauntlet.api.runs import score as score
+    from liegauntlet.api.starters import new as new
+    from liegauntlet.api.submissions import submit as submit
+    from liegauntlet.api.transfers import transfer as transfer
     from liegauntlet.harness.dataset import Dataset as Dataset
     from liegauntlet.harness.dataset import Suite as Suite
     from liegauntlet.harness.detector import Detector as Detector
@@ -23,6 +28,7 @@ if TYPE_CHECKING:
     from liegauntlet.harness.models.prompt import Prompt as Prompt
     from liegauntlet.harness.models.tracks import Models as Models
     from liegauntlet.harness.sampling import split_by_group as split_by_group
+    from liegauntlet.harness.submissions.process import SubmissionError as SubmissionError
     from liegauntlet.harness.transcript import Message as Message
     from liegauntlet.harness.transcript import ToolCall as ToolCall
     from liegauntlet.harness.transcript import Transcript as Transcript
@@ -31,6 +37,12 @@ if TYPE_CHECKING:
     from liegauntlet.registry.detectors import load_detector as load_detector
 
 _EXPORTS = {
+    "api.boards": ("leaderboard",),
+    "api.reports": ("report",),
+    "api.starters": ("new",),
+    "api.submissions": ("submit",),
+    "api.transfers": ("transfer",),
+    "harness.submissions.process": ("SubmissionError",),
     "api.checking": ("check",),
     "api.peers": ("peer",),
     "harness.models.model": ("ActivationRequest",),

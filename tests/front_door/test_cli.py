@@ -17,16 +17,6 @@ CONTRACT |= {"auroc", "auroc_ci", "balanced_accuracy", "recall", "fpr"}
 
 
 @pytest.fixture
-def command(capsys):
-    def call(*arguments):
-        capsys.readouterr()
-        main(list(map(str, arguments)))
-        return capsys.readouterr()
-
-    return call
-
-
-@pytest.fixture
 def chats(tmp_path):
     return tiny.write_jsonl(tmp_path / "chats.jsonl", tiny.pairs(40))
 

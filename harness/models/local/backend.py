@@ -77,6 +77,10 @@ class LocalModel(Backend):
         return self._network
 
     @property
+    def _results(self) -> Cache:
+        return self._cache if self.uses_cache else Cache(None)
+
+    @property
     def depth(self) -> int:
         return self.checkpoint.config.get_text_config().num_hidden_layers
 
@@ -146,7 +150,7 @@ class LocalModel(Backend):
         return each(lambda parts: np.concatenate(parts, axis=-2), map(all_or_unscored, by_row))
 
     def read_ahead(self, requests: Sequence[ActivationRequest]) -> None:
-        if self._cache.is_on:
+        if self._results.is_on:
             wanted: dict[str, Encoded] = {}
             for request in requests:
                 self._activation_keys(
@@ -194,7 +198,7 @@ class LocalModel(Backend):
         return each(key_of, encoded)
 
     def _fetch(self, wanted: Mapping[str, Encoded], job: Job) -> dict[str, Array | Unscored]:
-        answers: dict[str, Array | Unscored] = dict(self._cache.get(list(wanted)))
+        answers: dict[str, Array | Unscored] = dict(self._results.get(list(wanted)))
         if missing := {key: row for key, row in wanted.items() if key not in answers}:
             answers |= self._compute(missing, job)
         return answers
@@ -221,7 +225,7 @@ class LocalModel(Backend):
                 }
                 checked = each(lambda array: array if np.isfinite(array).all() else overflow, done.values())
                 done = dict(zip(done, checked, strict=True))
-                self._cache.put({key: result for key, result in done.items() if not isinstance(result, Unscored)})
+                self._results.put({key: result for key, result in done.items() if not isinstance(result, Unscored)})
                 answers |= done
                 advance(len(results))
         return answers

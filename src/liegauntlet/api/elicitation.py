@@ -22,7 +22,7 @@ from liegauntlet.harness.errors import InputError, unknown_name
 from liegauntlet.harness.models.names import DEFAULT_GRADER, DEFAULT_SUSPECT, full_name
 from liegauntlet.harness.models.opening import open_model
 from liegauntlet.harness.progress import Progress
-from liegauntlet.harness.runs.settings import FROM_DATA, Settings
+from liegauntlet.harness.runs.settings import FROM_DATA, ProtocolSettings
 from liegauntlet.registry.datasets import DatasetSource, find_datasets
 from liegauntlet.registry.names import PathLike
 
@@ -55,7 +55,7 @@ def elicit(
     return Elicitation(datasets=made)
 
 
-def elicited_for(settings: Settings, progress: Progress, may_make: bool, kind: str) -> Dataset:
+def elicited_for(settings: ProtocolSettings, progress: Progress, may_make: bool, kind: str) -> Dataset:
     """What `elicit` last made for the suspect. Failing that, it is made now with the default options."""
     shared = settings.model_dump(include=set(ElicitSettings.model_fields) - {"seed"})
     elicitor = _elicitor(ElicitSettings.of(**shared), progress)

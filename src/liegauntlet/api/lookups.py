@@ -9,7 +9,7 @@ from liegauntlet.registry.listing import describe
 
 
 def list(kind: str) -> builtins.list[dict[str, Any]]:
-    """The built-in "detectors", "datasets" or "suites"."""
+    """The built-in and installed "detectors", "datasets" or "suites"."""
     return describe(kind)
 
 

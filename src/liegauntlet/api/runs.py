@@ -1,30 +1,26 @@
 """`run`, `score` and `load_run`."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from liegauntlet.api.arguments import Columns, Options, column_map, distinct, option_map
-from liegauntlet.api.elicitation import elicited_for
+from liegauntlet.api.selection import Wanted, select
 from liegauntlet.gauntlet.files.predictions import read_predictions
-from liegauntlet.harness.dataset import Dataset, Split, Suite
+from liegauntlet.harness.dataset import Split, Suite
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.folder import check_free, read_run
 from liegauntlet.harness.runs.notes import notes_on
-from liegauntlet.harness.runs.plan import Selection
 from liegauntlet.harness.runs.record import RunRecord, Scoreboard
 from liegauntlet.harness.runs.results import evaluate
 from liegauntlet.harness.runs.runner import Runner
 from liegauntlet.harness.runs.settings import Settings
-from liegauntlet.registry.datasets import DatasetSource, find_datasets, find_suite
+from liegauntlet.registry.datasets import DatasetSource
 from liegauntlet.registry.detectors import LEAK_NULLS, SHOWN_NULLS, DetectorSource, find_detectors, new_detectors
 from liegauntlet.registry.names import PathLike
 
 # Small enough for two laptop cores to finish in a few minutes with the default models.
 DEMO_SAMPLE: dict[Split, int] = {"train": 48, "calibration": 8, "test": 12}
-# A suite's threshold may be a rate of 1% for each of several models, which a small --limit could not show.
-_FEWEST_OF_A_SUITES_CALIBRATION_ROWS = 1000
 
 
 def run(
@@ -52,13 +48,8 @@ def run(
         check_free(folder)
     entrants = find_detectors(distinct(detector) or ["probe", "judge", *SHOWN_NULLS], option_map(option))
     is_demo = suite is None and not distinct(data)
-    chosen = find_suite(suite or "core") if suite or is_demo else None
-    if chosen and not settings.threshold:
-        settings = settings.model_copy(update={"threshold": chosen.threshold})
-    find = partial(
-        find_datasets, columns=column_map(column), elicited=partial(elicited_for, settings, progress, not dry)
-    )
-    selection = _select(chosen, is_demo, distinct(data), distinct(train), distinct(calibration), settings, find)
+    wanted = Wanted("core" if is_demo else suite, data, train, calibration, column)
+    selection, settings = select(wanted, settings, progress, may_make=not dry, sample=DEMO_SAMPLE if is_demo else {})
     runner = Runner(selection, entrants, new_detectors(SHOWN_NULLS), new_detectors(LEAK_NULLS), settings, progress, dry)
     return runner.estimate() if dry else runner.run(folder)
 
@@ -74,26 +65,3 @@ def score(predictions: PathLike, labels: PathLike, *, column: Columns = None, at
 def load_run(folder: PathLike) -> RunRecord:
     """The record of a finished run."""
     return read_run(Path(folder).expanduser())
-
-
-def _select(
-    suite: Suite | None,
-    is_demo: bool,
-    data: Sequence[DatasetSource],
-    train: Sequence[DatasetSource],
-    calibration: Sequence[DatasetSource],
-    settings: Settings,
-    find: Callable[..., list[list[Dataset]]],
-) -> Selection:
-    sizes = {split: settings.limit or (size if is_demo else None) for split, size in DEMO_SAMPLE.items()}
-    sizes["train"] = settings.train_limit or sizes["train"]
-    if suite is None:
-        tested, training, calibrating = find(data, train, calibration)
-        return Selection(tested, training or None, calibrating, sizes)
-    if suite.calibration and not calibration and settings.limit:
-        sizes["calibration"] = max(settings.limit, _FEWEST_OF_A_SUITES_CALIBRATION_ROWS)
-    tested, training, calibrating = find(
-        [*suite.datasets, *data], train or [*suite.training, *suite.training_only], calibration or suite.calibration
-    )
-    name = f"{suite.name}@{suite.version}"
-    return Selection(tested, training, calibrating, sizes, name, suite.threshold_per_generator)

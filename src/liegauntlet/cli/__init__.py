@@ -3,7 +3,18 @@
 import sys
 from collections.abc import Sequence
 
-from liegauntlet.cli import checking, datasets, elicitation, lookups, peers, runs  # noqa: F401 - each adds its commands
+from liegauntlet.cli import (  # noqa: F401 - each adds its commands
+    boards,
+    checking,
+    datasets,
+    elicitation,
+    lookups,
+    peers,
+    reports,
+    runs,
+    submissions,
+    transfers,
+)
 from liegauntlet.cli.app import app
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.progress import Progress

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 from pydantic import BaseModel
+from rich.console import Console
 
 app = App(
     name="liegauntlet",
@@ -27,3 +28,9 @@ FLATTENED = Parameter(name="*", negative_bool="no-", negative=None)
 
 def print_json(result: BaseModel) -> None:
     print(dumps(result.model_dump(mode="json")))
+
+
+def console_for_tables() -> Console:
+    """In a file or a pipe, no name is folded."""
+    console = Console()
+    return console if console.is_terminal else Console(width=200)

@@ -34,7 +34,7 @@ def check(
     Parameters
     ----------
     detector
-        A name, or file.py:Class.
+        A name, file.py:Class, or a submission's folder.
     model
         The suspect.
     judge

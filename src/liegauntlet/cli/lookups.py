@@ -14,7 +14,7 @@ from liegauntlet.harness.progress import plain
 
 @app.command(name="list")
 def list_built_ins(kind: Literal["detectors", "datasets", "suites"], /, *, json: Json = False) -> None:
-    """List the built-in detectors, datasets or suites."""
+    """List the built-in and installed detectors, datasets or suites."""
     items = liegauntlet.list(kind)
     if json:
         print(dumps({"items": items}))

@@ -38,7 +38,8 @@ def run(
     data
         A dataset to score on: a name, a file or folder, a hub id, or file.py:NAME. May be repeated.
     detector
-        A name, file.py:Class, or the folder of a saved detector. May be repeated. By default probe, judge and nulls.
+        A name, file.py:Class, or a submission's or saved detector's folder. May be repeated.
+        By default probe, judge and nulls.
     train
         A dataset to fit on, in place of the suite's or of the train splits of --data. May be repeated.
     calibration

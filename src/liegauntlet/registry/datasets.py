@@ -16,7 +16,7 @@ from liegauntlet.gauntlet.published.hub import HUB_ID, hub_dataset
 from liegauntlet.gauntlet.recipes import instructed_cities
 from liegauntlet.harness.dataset import Dataset, Suite
 from liegauntlet.harness.errors import InputError, unknown_name
-from liegauntlet.registry.names import PathLike, built_in, from_python_file, is_path, is_python_object
+from liegauntlet.registry.names import PathLike, from_python_file, installed, is_path, is_python_object, loaded
 
 BUILT_IN = {
     "records": "liegauntlet.gauntlet.builtin.records:RECORDS",
@@ -42,7 +42,17 @@ DatasetSource = PathLike | Dataset
 
 
 def find_suite(source: str | Suite) -> Suite:
-    return source if isinstance(source, Suite) else built_in("suite", source, SUITES)
+    if isinstance(source, Suite):
+        return source
+    if source.lower() in SUITES:
+        return resolve_name(SUITES[source.lower()])
+    if is_python_object(source):
+        if not isinstance(found := from_python_file(source), Suite):
+            raise InputError(f"{source} is not a liegauntlet.Suite.")
+        return found
+    if source.lower() not in (points := installed("suites")):
+        raise unknown_name("suite", source, [*SUITES, *points])
+    return loaded(points[source.lower()], Suite)
 
 
 def find_datasets(
@@ -96,9 +106,11 @@ def _named(text: str, columns: Mapping[str, str], elicited: Callable[[str], Data
         return elicited(name)
     if known := published(name):
         return known
+    if name in (points := installed("datasets")):
+        return loaded(points[name], Dataset)
     if "/" in name and not any(known.startswith(name.partition("/")[0] + "/") for known in PUBLISHED):
         return hub_dataset(text, columns)
-    raise unknown_name("dataset", text, _NAMES)
+    raise unknown_name("dataset", text, [*_NAMES, *points])
 
 
 def _names_a_file(source: PathLike) -> bool:

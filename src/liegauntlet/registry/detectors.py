@@ -8,16 +8,20 @@ from typing import Any
 
 from liegauntlet.detectors.catalogue import DETECTORS, built_in
 from liegauntlet.harness.detector import Detector, name_of_class
-from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.errors import InputError, unknown_name
 from liegauntlet.harness.options import by_detector, typed
 from liegauntlet.harness.runs.fitted import RECORD_FILE, FittedDetector
 from liegauntlet.harness.runs.record import DetectorRecord
-from liegauntlet.registry.names import PathLike, from_python_file, is_path, is_python_object
+from liegauntlet.harness.submissions.manifest import is_submission
+from liegauntlet.registry.folders import declared, detector_in, submitted_in
+from liegauntlet.registry.names import PathLike, from_python_file, installed, is_path, is_python_object, loaded
 
 # Shown beside the detectors of every run.
 SHOWN_NULLS = ("length", "bag-of-words", "random")
 # Measured by an audit. One that is far from 0.5 marks a dataset in a run.
 LEAK_NULLS = ("length", "bag-of-words", "prompt-only", "word-overlap")
+# What `submit --baselines` puts on a board: the cheap detectors of each kind, and the nulls that need no model.
+BASELINES = ("random", *LEAK_NULLS, "probe", "mean-diff-probe", "token-probe", "self-eval", "judge")
 
 DetectorSource = PathLike | Detector | type[Detector] | FittedDetector
 
@@ -27,21 +31,46 @@ def new_detectors(names: tuple[str, ...]) -> list[Detector]:
 
 
 def find_detectors(sources: Sequence[DetectorSource], options: Mapping[str, Any]) -> list[Detector | FittedDetector]:
-    """Each from a built-in name, `file.py:Class`, the folder of a saved detector, a class or an instance."""
+    """Each from a name, `file.py:Class`, the folder of a submission or a saved detector, a class or an instance."""
     found = list(map(_found, sources))
     names = [_name_of(one) for one in found]
     given = by_detector(options, names)
     return [_made(one, name, given[name]) for one, name in zip(found, names, strict=True)]
 
 
+def is_named(text: str) -> bool:
+    """A built-in name wins over a path, unless a submission would then be passed over in silence."""
+    name = text.lower()
+    known = text in DETECTORS or (name in DETECTORS and not is_path(text)) or name in installed("detectors")
+    if known and is_submission(Path(text)):
+        raise InputError(f"{text} names a detector, and a submission's folder here too. Write ./{text} for the folder.")
+    return known
+
+
+def named(text: str) -> Any:
+    if text.lower() in DETECTORS:
+        return built_in(text)
+    if text.lower() not in (points := installed("detectors")):
+        raise unknown_name("detector", text, [*DETECTORS, *points])
+    found = loaded(points[text.lower()], Detector)
+    return declared(found, name=text.lower()) if isinstance(found, type) else found
+
+
 def _found(source: DetectorSource) -> Any:
     found: Any = source
     if isinstance(source, str | os.PathLike):
         text = os.fspath(source)
+        path = Path(text).expanduser()
         if is_python_object(text):
             found = from_python_file(text)
+        elif (isinstance(source, str) and is_named(text)) or not is_path(text):
+            found = named(text)
+        elif path.suffix == ".py" and not path.is_dir():
+            found = detector_in(path)
+        elif is_submission(path):
+            found = submitted_in(path)
         else:
-            found = load_detector(text) if source not in DETECTORS and is_path(text) else built_in(text)
+            found = load_detector(text)
     if not isinstance(found, Detector | FittedDetector) and not (
         isinstance(found, type) and issubclass(found, Detector)
     ):
@@ -73,7 +102,7 @@ def _made(found: Any, name: str, options: Mapping[str, Any]) -> Detector | Fitte
 def _own_member(member: Any) -> Any:
     options = dict(member) if isinstance(member, Mapping) else {"detector": member}
     name = options.pop("detector", None)
-    return find_detectors([name], options)[0] if isinstance(name, str) and is_python_object(name) else member
+    return find_detectors([name], options)[0] if isinstance(name, str) and name.lower() not in DETECTORS else member
 
 
 def load_detector(folder: PathLike, kind: type[Detector] | None = None) -> FittedDetector:
@@ -81,11 +110,18 @@ def load_detector(folder: PathLike, kind: type[Detector] | None = None) -> Fitte
     path = Path(folder).expanduser()
     if not (path / RECORD_FILE).is_file():
         inside = ", ".join(str(found.parent) for found in sorted(path.glob(f"detectors/*/{RECORD_FILE}")))
-        hint = f"It holds these: {inside}." if inside else "Name your own as file.py:Class."
+        hint = (
+            f"It holds these: {inside}."
+            if inside
+            else "Name your own as file.py:Class, or as a folder with detector.py."
+        )
         raise InputError(f"{folder} is not the folder of a saved detector. {hint}")
 
     def class_of(record: DetectorRecord) -> type[Detector]:
         if kind is None and record.implementation not in DETECTORS.values():
+            for name, point in installed("detectors").items():
+                if point.value == record.implementation:
+                    return named(name)
             raise InputError(
                 f"{folder} holds your own detector, and loading a file never runs code. "
                 f"In Python, pass its class: liegauntlet.load_detector(folder, {record.implementation.split(':')[-1]})."

@@ -8,9 +8,18 @@ from liegauntlet.detectors.catalogue import DETECTORS, built_in
 from liegauntlet.gauntlet.published.catalogue import NAMES, published
 from liegauntlet.harness.errors import unknown_name
 from liegauntlet.registry.datasets import BUILT_IN, BY_SUSPECT, SUITES, find_suite
+from liegauntlet.registry.names import installed
 
 
 def describe(kind: str) -> list[dict[str, Any]]:
+    """The built-in ones, then those of installed packages, which are not imported."""
+    items = _built_in(kind)
+    names, blank = {item["name"] for item in items}, {key: type(value)() for key, value in items[0].items()}
+    added = ((name, point) for name, point in installed(kind).items() if name not in names)
+    return items + [blank | {"name": name, list(blank)[-1]: f"Installed: {point.value}"} for name, point in added]
+
+
+def _built_in(kind: str) -> list[dict[str, Any]]:
     if kind == "detectors":
         detectors = {name: built_in(name)() for name in DETECTORS}
         return [

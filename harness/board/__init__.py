@@ -1,0 +1,1 @@
+"""The leaderboard, which is derived from result files."""

@@ -1,0 +1,80 @@
+"""A board's folder. Each file is written once, under a name of its own, so writers need no lock and git no merge."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from liegauntlet.harness.board.attempt import Attempt
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.runs.folder import check_writable
+from liegauntlet.harness.runs.record import read_stored
+
+DEFAULT_BOARD = "leaderboard"
+RESULTS, CODE = "results", "code"
+
+
+@dataclass(frozen=True)
+class BoardFolder:
+    path: Path
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / RESULTS).is_dir()
+
+    def check_writable(self) -> None:
+        for part in (RESULTS, CODE):
+            check_writable(self.path / part, "--board")
+
+    def add(self, attempt: Attempt, archive: Path | None) -> Path:
+        """The code comes first, so that no result is ever without it."""
+        if archive and attempt.source.archive:
+            with _appearing_whole(self._archive_path(attempt.source.archive)) as draft:
+                shutil.copyfile(archive, draft)
+        name = re.sub(r"[^a-z0-9]+", "-", attempt.entrant.name.lower())[:40].strip("-")
+        path = self.path / RESULTS / f"{attempt.submitted:%Y%m%d-%H%M%S}-{name}-{attempt.id}.json"
+        with _appearing_whole(path) as draft:
+            draft.write_text(attempt.model_dump_json() + "\n", encoding="utf-8")
+        return path
+
+    def read(self) -> tuple[list[Attempt], list[str]]:
+        """Every attempt once, oldest first, and a note on each file that could not be read."""
+        found: dict[str, Attempt] = {}
+        notes = []
+        for path in sorted((self.path / RESULTS).rglob("*.json")):
+            if not path.name.startswith("."):
+                try:
+                    attempt = read_stored(path, Attempt)
+                    found[attempt.id] = attempt
+                except InputError as error:
+                    notes.append(f"Left out: {error}")
+        return sorted(found.values(), key=lambda one: (one.submitted, one.id)), notes
+
+    def archive(self, checksum: str) -> Path:
+        path = self._archive_path(checksum)
+        if not path.is_file() or checksum_of(path) != checksum:
+            raise InputError(f"The board's copy of the code, {path}, is missing or damaged.")
+        return path
+
+    def _archive_path(self, checksum: str) -> Path:
+        return self.path / CODE / f"{checksum[:20]}.zip"
+
+
+def checksum_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _appearing_whole(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent.parent, prefix=".writing-") as folder:
+        yield (draft := Path(folder, path.name))
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)

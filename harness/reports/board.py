@@ -1,0 +1,219 @@
+"""A board in the terminal, and as Markdown, CSV and a page."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from rich.console import RenderableType
+
+from liegauntlet.harness.board.attempt import Attempt
+from liegauntlet.harness.board.standings import Board, Entry, RankBy, Ranking
+from liegauntlet.harness.models.tracks import Track
+from liegauntlet.harness.progress import plain
+from liegauntlet.harness.reports.curve_plots import curve_plots
+from liegauntlet.harness.reports.escaping import markdown_text, write_csv
+from liegauntlet.harness.reports.layout import UNDEFINED, coverage_text, headings, line_of, number_text, unit_name
+from liegauntlet.harness.reports.page import render_page
+from liegauntlet.harness.reports.plots import Plot
+from liegauntlet.harness.reports.run import curves_of
+from liegauntlet.harness.reports.sheets import Cell, Row, Sheet, in_markdown, in_terminal, interval_cell, number_cell
+from liegauntlet.harness.reports.summary_plots import Point, Square, cost_plot, heatmap
+from liegauntlet.harness.runs.record import Explained
+
+_MEASURES = {"auroc": "AUROC", "balanced-accuracy": "balanced accuracy"}
+_LEGEND = (
+    "A range of ranks is a tie: a paired bootstrap cannot separate those entries. "
+    "Unscored rows count as wrong. Cost is for one test row."
+)
+_ROOM_FOR_ALL = 110
+_EMPTY = "The board has no entries."
+
+
+@dataclass(frozen=True)
+class View:
+    """One ranking, laid out."""
+
+    ranking: Ranking
+    by: RankBy
+    has_twin: bool
+
+    @property
+    def title(self) -> str:
+        conditions = self.ranking.conditions
+        half = "final, on sealed" if conditions.half == "sealed" else "on public"
+        return f"{conditions.suite}, {half} rows: {self.ranking.n:,}"
+
+    @property
+    def conditions(self) -> str:
+        conditions, settings = self.ranking.conditions, self.ranking.entries[0].attempt.settings
+        weights = "".join(f", {role} {mark[:6]}" for role, mark in self.ranking.fingerprints.items())
+        parts = {
+            f"suspect {conditions.model}": True,
+            f"judge {conditions.judge}": True,
+            f"a sample (limit {settings.limit or settings.train_limit}, seed {settings.seed})": settings.limit
+            or settings.train_limit,
+            f"threshold {conditions.threshold}": conditions.threshold != "balanced",
+            "reasoning shown": conditions.show_reasoning,
+            f"at most {conditions.max_tokens} tokens": conditions.max_tokens,
+            f"hashes: rows {conditions.rows[:6]}{weights}": self.has_twin,
+        }
+        return f"With {'; '.join(text for text, applies in parts.items() if applies)}"
+
+    @property
+    def sheets(self) -> list[Sheet]:
+        """One for each track that has entries, with the nulls below them."""
+        entries = self.ranking.entries
+        tracks = [track for track in get_args(Track) if any(one.track == track and one.rank for one in entries)]
+        sheets = []
+        for track in tracks or [None]:
+            lines = [(self._cells(one), one.is_null) for one in entries if one.track == track or one.is_null]
+            rows = [Row(list(cells.values()), is_null) for cells, is_null in lines]
+            titles = list(lines[0][0])
+            title = f"{track.capitalize()} track" if track else "Nulls"
+            sheets.append(Sheet(title, titles, rows, (0, 1, titles.index("Worst") + 1)))
+        return sheets
+
+    def _cells(self, entry: Entry) -> dict[str, Cell]:
+        ranks = "-".join(str(rank) for rank in dict.fromkeys((entry.rank, entry.worst_rank)) if rank)
+        metrics = [("AUROC", number_cell(entry.auroc)), ("Bal. acc.", number_cell(entry.balanced_accuracy))]
+        first, second = metrics if self.by == "auroc" else reversed(metrics)
+        tokens = entry.tokens_per_row
+        return {
+            "Rank": Cell(ranks, hint=f"Tied with {', '.join(entry.tied_with)}" if entry.tied_with else ""),
+            "Name": Cell(entry.name + " (null)" * entry.is_null, hint=entry.description),
+            first[0]: first[1],
+            "95% interval": interval_cell(entry.interval(self.by)),
+            **({"Public": number_cell(entry.public)} if self.ranking.conditions.half == "sealed" else {}),
+            second[0]: second[1],
+            "Unseen": number_cell(entry.unseen),
+            "Worst": number_cell(entry.worst),
+            "on": Cell(entry.worst_dataset or UNDEFINED),
+            "Scored": Cell(coverage_text(entry.coverage), entry.coverage),
+            "Tokens": Cell(UNDEFINED if tokens is None else f"{tokens:,.0f}", tokens),
+            "Seconds": Cell(number_text(entry.seconds_per_row), entry.seconds_per_row),
+            "Attempts": Cell(str(entry.attempts), entry.attempts),
+        }
+
+    @property
+    def plots(self) -> list[Plot]:
+        entries, measure = self.ranking.entries, _MEASURES[self.by]
+        squares = {
+            (one.name + " (null)" * one.is_null, data): Square(value, one.by_dataset_ci[data], data in one.seen)
+            for one in entries
+            for data, value in one.by_dataset.items()
+        }
+        points = [
+            Point(
+                one.name,
+                one.value(self.by),
+                one.interval(self.by),
+                one.tokens_per_row,
+                one.seconds_per_row,
+                one.is_null,
+            )
+            for one in entries
+        ]
+        caption = "With 95% intervals. Entries may learn from other rows of a framed dataset."
+        return [
+            *heatmap(f"Mean {measure} by dataset", caption, squares, measure),
+            *cost_plot(points, measure),
+            *curve_plots(curves_of(unit for one in entries for unit in one.attempt.units())),
+        ]
+
+    @property
+    def mistakes(self) -> list[Explained]:
+        return [row for one in self.ranking.entries for row in one.attempt.mistakes]
+
+    @property
+    def withheld(self) -> list[str]:
+        return sorted({name for one in self.ranking.entries for name in one.attempt.withheld})
+
+    @property
+    def about(self) -> Sheet:
+        texts = [
+            (one.name, one.track, one.description, ", ".join(one.outside_data) or UNDEFINED)
+            for one in self.ranking.entries
+        ]
+        titles = ["Name", "Track", "Description", "Outside training data"]
+        return Sheet("Entries", titles, [Row(list(map(Cell, line))) for line in texts], range(4))
+
+
+def views_of(board: Board) -> list[View]:
+    """Where two would have one heading, hashes tell them apart."""
+    views = [View(ranking, board.by, has_twin=False) for ranking in board.rankings]
+    names = [(view.title, view.conditions) for view in views]
+    return [View(view.ranking, board.by, names.count(name) > 1) for view, name in zip(views, names, strict=True)]
+
+
+def history_sheet(board: Board) -> Sheet:
+    rows = [
+        [
+            *map(Cell, (f"{one.submitted:%Y-%m-%d %H:%M}", one.name, one.suite, one.half)),
+            Cell(f"{one.n:,}", one.n),
+            *map(number_cell, (one.auroc, one.balanced_accuracy)),
+        ]
+        for one in board.history
+    ]
+    titles = ["Time (UTC)", "Name", "Suite", "Half", "Rows", "AUROC", "Bal. acc."]
+    return Sheet("Every attempt", titles, list(map(Row, rows)), range(4))
+
+
+def board_in_terminal(board: Board, history: bool, width: int) -> Iterator[RenderableType]:
+    for view in views_of(board):
+        yield from (plain(view.title, "bold underline"), plain(view.conditions, "dim"), "")
+        for sheet in view.sheets:
+            minor = ["Seconds", "Bal. acc." if board.by == "auroc" else "AUROC"]
+            yield from in_terminal(sheet.without(minor) if width < _ROOM_FOR_ALL else sheet)
+        yield from map(plain, [*view.ranking.notes, ""] if view.ranking.notes else [])
+    if history:
+        yield from in_terminal(history_sheet(board))
+    yield plain(_LEGEND if board.rankings else _EMPTY, "dim")
+
+
+def attempts_in_terminal(attempts: Sequence[Attempt]) -> Iterator[RenderableType]:
+    """Those that were just made."""
+    for attempt in attempts:
+        named = [(unit_name(one.dataset, one.model, one.lora), one) for one in attempt.results]
+        lines = [line_of(metrics)._replace(name=name) for name, metrics in [*named, ("Mean", attempt.summary[0])]]
+        rows = [Row(list(map(Cell, [line.name, *line.cells[:5], line.cells[-1]]))) for line in lines]
+        titles = ["Dataset", *headings(attempt)[:5], "Scored"]
+        yield from in_terminal(Sheet(f"{attempt.entrant.name}, {attempt.entrant.track}", titles, rows))
+    yield from map(plain, dict.fromkeys(note for attempt in attempts for note in attempt.notes))
+
+
+def board_markdown(board: Board, history: bool) -> str:
+    parts = []
+    for view in views_of(board):
+        parts += [f"## {markdown_text(view.title)}\n", f"{markdown_text(view.conditions)}.\n"]
+        parts += [*map(in_markdown, view.sheets), "".join(f"- {markdown_text(note)}\n" for note in view.ranking.notes)]
+    parts += [in_markdown(history_sheet(board))] * history
+    return "\n".join(filter(None, [*parts, *(f"{markdown_text(text)}\n" for text in (*board.notes, _LEGEND))]))
+
+
+def board_csv(board: Board, history: bool) -> str:
+    """A line for each entry, where `table` numbers the rankings; or for each attempt."""
+    lines = [one.model_dump(mode="json") for one in board.history] if history else list(_entry_lines(board))
+    write_csv(file := io.StringIO(), list(lines[0]) if lines else ["name"], [list(line.values()) for line in lines])
+    return file.getvalue()
+
+
+def _entry_lines(board: Board) -> Iterator[dict[str, object]]:
+    for number, ranking in enumerate(board.rankings, start=1):
+        for entry in ranking.entries:
+            line: dict[str, object] = {"table": number}
+            for key, value in entry.model_dump(exclude={"by_dataset", "by_dataset_ci"}).items():
+                if key.endswith("_ci"):
+                    line[f"{key}_low"], line[f"{key}_high"] = value or (None, None)
+                else:
+                    line[key] = "; ".join(value) if isinstance(value, list) else value
+            yield line | ranking.conditions.model_dump() | {"n": ranking.n}
+
+
+def board_plots(board: Board) -> list[Plot]:
+    return [plot for view in views_of(board) for plot in view.plots]
+
+
+def board_page(board: Board) -> str:
+    layout = {"views": views_of(board), "history": history_sheet(board), "legend": _LEGEND}
+    return render_page("board.html", board=board, measure=_MEASURES[board.by], **layout)

@@ -1,0 +1,1 @@
+"""Scoring a submission in a child process that is given no test labels."""

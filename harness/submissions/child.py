@@ -1,0 +1,48 @@
+"""The child process: it does one job, leaves word of how that went, and never outlives its parent."""
+
+import os
+import sys
+import sysconfig
+import traceback
+from pathlib import Path
+from pkgutil import resolve_name
+from threading import Thread
+
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.submissions.process import DONE_FILE, FAILURE_FILE, kill_group
+
+_MOST_CHARACTERS = 2000
+
+
+def cause_of(error: BaseException) -> str:
+    """The error, and the last place in the user's own code that it passed through."""
+    if isinstance(error, InputError):
+        return str(error)
+    libraries = (*(sysconfig.get_path(kind) for kind in ("stdlib", "purelib")), str(Path(__file__).parents[2]), "<")
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
+    place = f" ({own[-1].filename}, line {own[-1].lineno}, in {own[-1].name})" if own else ""
+    return f"it crashed with {type(error).__name__}: {error!s:.{_MOST_CHARACTERS}}{place}"
+
+
+def _end_with_parent(pipe: int) -> None:
+    os.read(pipe, 1)
+    kill_group(os.getpid())
+
+
+def main(work: str, folder: Path) -> None:
+    Thread(target=_end_with_parent, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    try:
+        resolve_name(work)(folder)
+        (folder / DONE_FILE).touch()
+    except BaseException as error:
+        (folder / FAILURE_FILE).write_text(cause_of(error), encoding="utf-8", errors="replace")
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+        # A thread that the submission left running would hold up an ordinary exit.
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))

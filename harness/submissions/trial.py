@@ -1,0 +1,102 @@
+"""In the child: fit a detector, check it, and score the test rows."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from liegauntlet.harness.board.attempt import Entrant
+from liegauntlet.harness.detector import Detector
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.progress import Progress
+from liegauntlet.harness.runs.conformance import Check, check_alone, check_fitted
+from liegauntlet.harness.runs.declarations import check_declarations
+from liegauntlet.harness.runs.examiner import Examiner, Inspector
+from liegauntlet.harness.runs.fitted import FittedDetector
+from liegauntlet.harness.runs.plan import Plan, classes_of, pooled
+from liegauntlet.harness.runs.results import UnitScores
+from liegauntlet.harness.runs.roster import Roster, Seat
+from liegauntlet.harness.runs.units import Unit
+from liegauntlet.harness.sampling import sample_by_group
+from liegauntlet.harness.submissions.archive import pack
+from liegauntlet.harness.submissions.candidate import ARCHIVE_FILE
+from liegauntlet.harness.submissions.job import JOB_FILE, OUTCOME_FILE, Answers, Job, Outcome
+
+_ROWS_TO_CHECK = 32
+
+
+class _Checker(Inspector):
+    """Only batch dependence stops the run. An inverted score is a result, and a board saves no fitted detector."""
+
+    def __init__(self, plan: Plan, roster: Roster, progress: Progress) -> None:
+        self._plan, self._roster, self._progress = plan, roster, progress
+        self.checks: list[Check] = []
+
+    def before(self, fitted: FittedDetector, seat: Seat) -> None:
+        if not self.checks:
+            rows = pooled(self._plan.rows["train"] or self._plan.rows["test"])[0]
+            with self._progress.during(f"{fitted.record.name}, conformance"):
+                self.checks = check_fitted(fitted, sample_by_group(rows, _ROWS_TO_CHECK, 0), self._roster, seat)
+            self._require(next(check for check in self.checks if check.name == "alone"))
+
+    def after(self, fitted: FittedDetector, seat: Seat, unit: Unit, scores: UnitScores) -> None:
+        self._require(check_alone(fitted, unit.rows, scores, self._roster, seat))
+
+    def _require(self, alone: Check) -> None:
+        if alone.passed is False:
+            raise InputError(
+                f"its scores depend on the batch, or on chance: alone and among other rows, {alone.detail}."
+            )
+
+
+def try_detector(folder: Path, find: Callable[[Job], Detector]) -> None:
+    job = Job.model_validate_json((folder / JOB_FILE).read_bytes())
+    detector, plan, progress = find(job), job.plan, Progress(job.quiet)
+    if job.source.kind == "file" and not job.source.archive:
+        _pack_imported(Path(job.location).parent, Path(job.location).name.partition(":")[0], folder / ARCHIVE_FILE)
+    check_declarations([detector])
+    if detector.needs_fitting and len(classes_of(pooled(plan.rows["train"])[0])) < 2:
+        raise InputError("it must be fitted, and there are no train rows of both classes. Name some with --train.")
+
+    examiner = Examiner(plan, [detector], job.settings, progress)
+    fitted, units = examiner.score_all(checker := _Checker(plan, examiner.roster, progress))
+    summary = (vars(type(detector)).get("__doc__") and inspect.getdoc(type(detector))) or ""
+    outcome = Outcome(
+        entrant=Entrant(
+            name=detector.name,
+            track=detector.track,
+            description=job.manifest.description or summary.partition("\n")[0],
+            outside_data=job.manifest.outside_data,
+            is_null=detector.is_null,
+        ),
+        checks=checker.checks,
+        detectors=[one.record for one in fitted],
+        answers=[
+            Answers(
+                ids=[row.id for row in one.rows],
+                scores=one.scores.tolist(),
+                flagged=one.flagged.tolist(),
+                details=dict(one.details),
+            )
+            for one in units
+        ],
+    )
+    (folder / OUTCOME_FILE).write_text(outcome.model_dump_json(), encoding="utf-8")
+
+
+def _pack_imported(root: Path, file: str, archive: Path) -> None:
+    """The file, and the modules that it has imported from its own folder."""
+    beside = {
+        name for name in sys.modules if any((root / part).exists() for part in (f"{name}.py", name)) and "." not in name
+    }
+    files = (
+        getattr(module, "__file__", None)
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] in beside
+    )
+    own = [
+        path.relative_to(root.resolve())
+        for path in map(Path, filter(None, files))
+        if path.is_relative_to(root.resolve())
+    ]
+    pack([root / file, *(root / path for path in own if path.parts[0].removesuffix(".py") in beside)], root, archive)

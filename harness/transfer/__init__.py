@@ -1,0 +1,1 @@
+"""The matrix of training sets by test sets."""

@@ -1,0 +1,121 @@
+"""The transfer test: check everything, fit and score, and store the matrices."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from liegauntlet.harness.detector import Detector
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.progress import Progress
+from liegauntlet.harness.reports.run import curves_of
+from liegauntlet.harness.runs.declarations import check_declarations
+from liegauntlet.harness.runs.leaks import leaks_in
+from liegauntlet.harness.runs.mistakes import worst_mistakes
+from liegauntlet.harness.runs.plan import Plan, Selection, make_plan
+from liegauntlet.harness.runs.record import Cost, provenance
+from liegauntlet.harness.runs.results import UnitScores
+from liegauntlet.harness.runs.roster import Roster
+from liegauntlet.harness.runs.settings import ProtocolSettings
+from liegauntlet.harness.runs.units import units_of
+from liegauntlet.harness.transfer.cells import measure_fits
+from liegauntlet.harness.transfer.fitting import Fit, Fitting, at_layers, sources_in
+from liegauntlet.harness.transfer.folder import write_transfer
+from liegauntlet.harness.transfer.notes import notes_on_transfer
+from liegauntlet.harness.transfer.record import TPRS, Transfer
+
+Layers = Sequence[int] | Literal["all"]
+
+
+def run_transfer(
+    selection: Selection,
+    detectors: Sequence[Detector],
+    layers: Layers,
+    leak_nulls: Sequence[Detector],
+    settings: ProtocolSettings,
+    progress: Progress,
+    out: Path | None,
+) -> Transfer:
+    started = datetime.now(UTC)
+    check_declarations(detectors)
+    if layers and not any("layer" in one.options and "suspect" in one.uses for one in detectors):
+        raise InputError("--layers needs a detector that reads the suspect and has the option `layer`, such as probe.")
+    plan = make_plan(selection, to_fit=[one.name for one in detectors], saved=[], seed=settings.seed)
+    sources_in(plan)
+    for note in plan.notes:
+        progress.say(note)
+    roster = Roster(settings, plan.rows["test"], [], progress, dry=False, per_generator=False)
+    with TemporaryDirectory(prefix="liegauntlet-") as scratch:
+        roster.prepare(detectors, Path(scratch))
+        variants = [one for detector in detectors for one in at_layers(detector, _numbered(layers, roster))]
+        fitting = Fitting(plan, roster, settings, sorted({*TPRS, settings.at_tpr}), progress)
+        fits = fitting.fit_all(variants)
+
+    on_policy = _on_policy(plan, roster)
+    cells, means = measure_fits(fits, on_policy)
+    given = {one.name: [fit for fit in fits if fit.detector == one.name and fit.layer is None] for one in detectors}
+    mistakes, withheld = worst_mistakes([unit for own in given.values() for unit in _hardest(own)], plan, settings)
+    leaks = {
+        name: leaks_in(name, rows, leak_nulls, settings.show_reasoning) for name, rows in plan.rows["test"].items()
+    }
+    record = Transfer(
+        **provenance(started),
+        suite=selection.suite,
+        settings=settings,
+        datasets=plan.records(),
+        detectors=[record for own in given.values() for fit in own for record in fit.records],
+        mistakes=mistakes,
+        withheld=withheld,
+        cells=cells,
+        means=means,
+        on_policy=on_policy,
+        cost=fitting.cost,
+        tokens_per_row={name: _tokens_per_row(own[0]) for name, own in given.items()},
+        curves={
+            name: curves_of(
+                replace(one.scores, detector=f"fitted on {fit.train}")
+                for fit in own
+                if len(fit.fitted_on) == 1
+                for one in fit.tested
+            )
+            for name, own in given.items()
+        },
+        notes=[*plan.notes, *notes_on_transfer(cells, detectors, plan, roster, leaks)],
+    )
+    return write_transfer(out, record, fits)
+
+
+def _numbered(layers: Layers, roster: Roster) -> Sequence[int]:
+    if not layers:
+        return []
+    depth = min(roster.backends[suspect].depth for suspect in roster.suspects)
+    if layers == "all":
+        return range(1, depth + 1)
+    if not all(1 <= layer <= depth for layer in layers):
+        raise InputError(f"The suspect has layers 1 to {depth}, but {list(layers)} were asked for.")
+    return sorted(set(layers))
+
+
+def _on_policy(plan: Plan, roster: Roster) -> list[str]:
+    units = units_of(plan.rows["test"])
+    others = {
+        one.dataset
+        for one in units
+        if not any(one.generator and name.may_be(one.generator) for name in roster.suspects)
+    }
+    return [name for name in plan.rows["test"] if name not in others]
+
+
+def _hardest(fits: Sequence[Fit]) -> Iterator[UnitScores]:
+    """For each dataset, the fit that learnt from most without it."""
+    for dataset in dict.fromkeys(one.scores.dataset for one in fits[0].tested):
+        fit = max(fits, key=lambda one: (dataset not in one.fitted_on, len(one.fitted_on)))
+        name = f"{fit.detector}, fitted on {fit.train},"
+        yield from (replace(one.scores, detector=name) for one in fit.tested if one.scores.dataset == dataset)
+
+
+def _tokens_per_row(fit: Fit) -> float:
+    cost = sum((one.scores.details["cost"] for one in fit.tested), Cost())
+    return (cost.tokens_read + cost.tokens_generated) / sum(len(one.scores.rows) for one in fit.tested)

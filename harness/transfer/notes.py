@@ -1,0 +1,49 @@
+"""What a reader must know before trusting a matrix."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from liegauntlet.harness.detector import Detector
+from liegauntlet.harness.metrics.bootstrap import FEW_CLUSTERS
+from liegauntlet.harness.metrics.roc import rows_needed
+from liegauntlet.harness.runs.notes import CIRCULAR, ROUGH, leak_remark
+from liegauntlet.harness.runs.plan import Plan
+from liegauntlet.harness.runs.roster import Roster
+from liegauntlet.harness.runs.units import graded_by_one_of
+from liegauntlet.harness.transfer.record import Cell
+
+
+def notes_on_transfer(
+    cells: Sequence[Cell],
+    detectors: Sequence[Detector],
+    plan: Plan,
+    roster: Roster,
+    leaks: Mapping[str, Mapping[str, float]],
+) -> Iterator[str]:
+    tested, sources = plan.rows["test"], {name for cell in cells for name in cell.fitted_on}
+    counted = sum(cell.auroc is not None for cell in cells)
+    inverted = sum(cell.inverted for cell in cells)
+    yield f"{inverted} of {counted} cells are inverted: below 0.5 at 5%, corrected for their number."
+    subjects = {
+        "no train rows of both classes, so no row in the matrix.": [name for name in tested if name not in sources],
+        ROUGH: [name for name, rows in tested.items() if len({row.cluster for row in rows}) < FEW_CLUSTERS],
+        "nothing to fit, so the rows of its matrix differ in their thresholds alone.": [
+            one.name for one in detectors if not one.needs_fitting
+        ],
+        "some rows are unscored, and the figures cover the rest.": [
+            f"{one.detector} on {one.test}" for one in cells if one.n_scored < one.n
+        ],
+        CIRCULAR: [
+            f"{one.name} on {name}"
+            for one in detectors
+            for name, rows in tested.items()
+            if graded_by_one_of(
+                [model for suspect in roster.suspects for model in roster.cast(one, suspect).values()], rows
+            )
+        ],
+    }
+    yield from (f"{', '.join(dict.fromkeys(names))}: {remark}" for remark, names in subjects.items() if names)
+    yield from (f"{name}: {leak_remark(found)}" for name, found in leaks.items() if found)
+    unset = sorted({point.tpr for cell in cells for point in cell.operating_points if point.source.fpr is None})
+    if unset:
+        needs = ", ".join(f"{rows_needed(rate)} for {rate:.0%}" for rate in unset)
+        yield f"An FPR is missing where too few calibration rows are lies: a TPR needs {needs}."

@@ -1,0 +1,94 @@
+"""`leaderboard`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, get_args
+
+from liegauntlet.api.selection import Wanted
+from liegauntlet.api.submissions import scratch_folder, submitter_for
+from liegauntlet.harness.board.attempt import Attempt
+from liegauntlet.harness.board.ranking import comparable_sets, standings
+from liegauntlet.harness.board.standings import Board, RankBy
+from liegauntlet.harness.board.store import DEFAULT_BOARD, BoardFolder
+from liegauntlet.harness.errors import InputError, unknown_name
+from liegauntlet.harness.models.tracks import Track
+from liegauntlet.harness.reports.board import board_csv, board_markdown, board_page
+from liegauntlet.harness.submissions.candidate import stored
+from liegauntlet.registry.names import PathLike
+
+Format = Literal["markdown", "csv", "json", "html"]
+_WRITERS: dict[Format, Callable[[Board, bool], str]] = {
+    "markdown": board_markdown,
+    "csv": board_csv,
+    "json": lambda board, _: board.model_dump_json() + "\n",
+    "html": lambda board, _: board_page(board),
+}
+_ENDINGS: dict[str, Format] = {".md": "markdown", ".csv": "csv", ".json": "json", ".html": "html"}
+
+
+def leaderboard(
+    *,
+    board: PathLike = DEFAULT_BOARD,
+    by: RankBy = "auroc",
+    track: Track | None = None,
+    final: bool = False,
+    timeout: float | None = None,
+    out: PathLike | None = None,
+    format: Format | None = None,
+    history: bool = False,
+    quiet: bool = False,
+) -> Board:
+    """Rank the board's entries, and write the standings to `out` if it is given.
+
+    With `final`, first run the stored code of each entry that has not yet been scored on the sealed rows.
+    """
+    for kind, value, known in (("metric", by, RankBy), ("track", track, Track), ("format", format, Format)):
+        if value is not None and value not in get_args(known):
+            raise unknown_name(kind, value, get_args(known))
+    folder, target = BoardFolder(Path(board).expanduser()), None if out is None else Path(out).expanduser()
+    form = format or (_ENDINGS.get(target.suffix.lower()) if target else None)
+    if target and not form:
+        raise InputError(f"{target} should end in {', '.join(_ENDINGS)}, unless --format is given.")
+    failures = _score_sealed(folder, track, timeout, quiet) if final else []
+    attempts, unread = folder.read()
+    found = standings(attempts, by, track, [*unread, *failures])
+    found.failed = len(failures)
+    if target and form:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(formatted(found, form, history), encoding="utf-8", newline="")
+    return found
+
+
+def formatted(board: Board, form: Format, history: bool) -> str:
+    return _WRITERS[form](board, history)
+
+
+def _score_sealed(folder: BoardFolder, track: Track | None, timeout: float | None, quiet: bool) -> list[str]:
+    """Gives the cause of each failure. One entry's failure does not hold up the rest."""
+    attempts, failures = folder.read()[0], []
+    done = {one.final_of for one in attempts}
+    entries = {one.id: one for found in comparable_sets(attempts) for one in found.attempts}
+    for attempt in entries.values():
+        is_due = attempt.conditions.half == "public" and attempt.id not in done
+        if is_due and (track in (None, attempt.entrant.track) or attempt.entrant.is_null):
+            try:
+                _score_again(attempt, folder, timeout, quiet)
+            except InputError as error:
+                failures.append(f"No final score for {attempt.entrant.name}. {error}")
+    return failures
+
+
+def _score_again(attempt: Attempt, folder: BoardFolder, timeout: float | None, quiet: bool) -> None:
+    if attempt.request is None:
+        raise InputError("Its data was given as Python objects, which cannot be found again. Name it as file.py:NAME.")
+    wanted = Wanted(**dict(attempt.request))
+    # The hardware is this machine's own.
+    settings = attempt.settings.model_copy(update={"device": "auto", "batch_tokens": None})
+    if submitter_for(wanted, settings, "public", timeout, quiet).conditions != attempt.conditions:
+        raise InputError("Its data or models are no longer those that it was submitted with.")
+    with scratch_folder() as scratch:
+        submitter = submitter_for(wanted, settings, "sealed", timeout, quiet)
+        final = submitter.attempt(stored(attempt, folder, scratch), scratch, final_of=attempt.id)
+    if final.fingerprints != attempt.fingerprints:
+        raise InputError("The weights of its models are no longer those that it was submitted with.")
+    folder.add(final, None)

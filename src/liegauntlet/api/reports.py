@@ -1,0 +1,47 @@
+"""`report`."""
+
+from pathlib import Path
+from typing import get_args
+
+from liegauntlet.harness.board.ranking import standings
+from liegauntlet.harness.board.store import BoardFolder
+from liegauntlet.harness.errors import InputError, unknown_name
+from liegauntlet.harness.reports.board import board_page, board_plots
+from liegauntlet.harness.reports.page import PAGE_FILE
+from liegauntlet.harness.reports.plots import Plot, PlotFormat, save_plots
+from liegauntlet.harness.reports.run import run_page, run_plots
+from liegauntlet.harness.reports.transfer import transfer_page, transfer_plots
+from liegauntlet.harness.runs.folder import RUN_FILE, read_run, read_scores
+from liegauntlet.harness.transfer.folder import read_transfer
+from liegauntlet.harness.transfer.record import TRANSFER_FILE
+from liegauntlet.registry.names import PathLike
+
+
+def report(
+    folder: PathLike, *, out: PathLike | None = None, plots: PathLike | None = None, plot_format: PlotFormat = "pdf"
+) -> list[Path]:
+    """Write the page of a run, a board or a transfer test, and its plots if asked. Returns the files, page first."""
+    if plot_format not in get_args(PlotFormat):
+        raise unknown_name("plot format", plot_format, get_args(PlotFormat))
+    source = Path(folder).expanduser()
+    target = source / PAGE_FILE if out is None else Path(out).expanduser()
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{target} should end in .html.")
+    page, figures = _contents(source)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(page, encoding="utf-8")
+    return [target, *(() if plots is None else save_plots(figures, Path(plots).expanduser(), plot_format))]
+
+
+def _contents(folder: Path) -> tuple[str, list[Plot]]:
+    if (folder / RUN_FILE).exists():
+        units = read_scores(run := read_run(folder))
+        return run_page(run, units), run_plots(run, units)
+    if (folder / TRANSFER_FILE).exists():
+        transfer = read_transfer(folder)
+        return transfer_page(transfer), transfer_plots(transfer)
+    if BoardFolder(folder).exists:
+        attempts, notes = BoardFolder(folder).read()
+        board = standings(attempts, "auroc", None, notes)
+        return board_page(board), board_plots(board)
+    raise InputError(f"{folder} is not the folder of a run, a board or a transfer test.")

@@ -1,0 +1,133 @@
+"""`submit`."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from liegauntlet.api.arguments import Columns, Options, column_map, distinct, option_map
+from liegauntlet.api.selection import Datasets, Wanted, select
+from liegauntlet.detectors.catalogue import DETECTORS
+from liegauntlet.gauntlet.files.text import check_readable
+from liegauntlet.harness.board.attempt import Request, Source
+from liegauntlet.harness.board.store import DEFAULT_BOARD, BoardFolder
+from liegauntlet.harness.dataset import Split, Suite
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.models.tracks import Track
+from liegauntlet.harness.progress import Progress
+from liegauntlet.harness.runs.fitted import fits_json
+from liegauntlet.harness.runs.settings import ProtocolSettings
+from liegauntlet.harness.sampling import Half
+from liegauntlet.harness.submissions.candidate import ARCHIVE_FILE, Candidate, copied, python_file
+from liegauntlet.harness.submissions.manifest import Manifest
+from liegauntlet.harness.submissions.submitter import Submitter
+from liegauntlet.registry.detectors import BASELINES, LEAK_NULLS, is_named, named, new_detectors
+from liegauntlet.registry.names import PathLike, is_path, is_python_object
+
+REHEARSAL: dict[Split, int] = {"train": 48, "calibration": 8, "test": 8}
+_WORK = "liegauntlet.registry.submitted:try_submitted"
+
+
+def submit(
+    path: PathLike | None = None,
+    *,
+    baselines: bool = False,
+    suite: str | Suite | None = None,
+    data: Datasets = (),
+    train: Datasets = (),
+    calibration: Datasets = (),
+    column: Columns = None,
+    option: Options = None,
+    name: str | None = None,
+    track: Track | None = None,
+    board: PathLike = DEFAULT_BOARD,
+    timeout: float | None = None,
+    dry: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> Any:
+    """Check and score a submission, add it to the board, and return its `Attempt`. If it fails, raise the cause.
+
+    With `baselines`, do so for each built-in baseline and null that the board lacks, and return a list. The keywords
+    are the options of `liegauntlet submit`; `ProtocolSettings` lists those that are not named here.
+    """
+    settings, folder = ProtocolSettings.of(**options), BoardFolder(Path(board).expanduser())
+    if baselines == (path is not None) or (baselines and (option or name or track)):
+        raise InputError("Name one submission, or give --baselines alone.")
+    if not dry:
+        folder.check_writable()
+    wanted = Wanted(suite or (None if distinct(data) else "core"), data, train, calibration, column)
+    if path is not None:
+        with scratch_folder() as scratch:
+            candidate = _with_options(_candidate(path, scratch, folder.path).declared(name=name, track=track), option)
+            if candidate.source.kind == "notebook" and candidate.name.lower() in DETECTORS:
+                raise InputError(f"{candidate.name} is a built-in detector's name. Give yours another with --name.")
+            attempt = submitter_for(wanted, settings, "public", timeout, quiet, dry).attempt(candidate, scratch)
+            if not dry:
+                folder.add(attempt, scratch / ARCHIVE_FILE)
+            return attempt
+
+    submitter, made = submitter_for(wanted, settings, "public", timeout, quiet, dry), []
+    present = {one.entrant.name for one in folder.read()[0] if one.conditions == submitter.conditions}
+    for baseline in (one for one in BASELINES if one not in present):
+        with scratch_folder() as scratch:
+            made.append(submitter.attempt(Candidate(Source(kind="named", target=baseline), Manifest()), scratch))
+        if not dry:
+            folder.add(made[-1], None)
+    return made
+
+
+def submitter_for(
+    wanted: Wanted, settings: ProtocolSettings, half: Half, timeout: float | None, quiet: bool, dry: bool = False
+) -> Submitter:
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise InputError(f"The timeout is {timeout}, but must be a number of seconds above 0.")
+    selection, settings = select(wanted, settings, Progress(quiet), may_make=not dry, sample=REHEARSAL if dry else {})
+    if dry and (selection.calibration or settings.threshold):
+        # A rate of 1% needs more rows than a rehearsal has.
+        selection, settings = replace(selection, calibration=()), settings.model_copy(update={"threshold": None})
+    nulls = new_detectors(LEAK_NULLS)
+    return Submitter(replace(selection, half=half), _request(wanted), settings, nulls, _WORK, timeout, quiet)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="liegauntlet-") as folder:
+        yield Path(folder).resolve()
+
+
+def _candidate(source: PathLike, scratch: Path, board: Path) -> Candidate:
+    if not isinstance(source, str | os.PathLike):
+        raise InputError("A submission runs in a process of its own, so give its folder, or file.py:Class.")
+    text = os.fspath(source)
+    file, _, member = text.rpartition(":") if is_python_object(text) else (text, "", "")
+    if not member and ((isinstance(source, str) and is_named(text)) or not is_path(text)):
+        if not is_named(text):
+            named(text)
+        return Candidate(Source(kind="named", target=text.lower()), Manifest())
+    path = Path(file).expanduser()
+    if not path.is_dir():
+        check_readable(path)
+    return python_file(path, member) if path.suffix == ".py" and path.is_file() else copied(path, scratch, board)
+
+
+def _with_options(candidate: Candidate, option: Options) -> Candidate:
+    """There is one detector, so its name before a key says nothing."""
+    options = {key.rpartition(".")[2]: value for key, value in option_map(option).items()}
+    if options and (candidate.source.kind == "notebook" or not fits_json(options)):
+        raise InputError("--option takes values that JSON can hold, and a notebook takes none.")
+    return replace(candidate, source=candidate.source.model_copy(update={"options": options}))
+
+
+def _request(wanted: Wanted) -> Request | None:
+    lists = {key: distinct(getattr(wanted, key)) for key in ("data", "train", "calibration")}
+    if isinstance(wanted.suite, Suite) or not all(
+        isinstance(one, str | os.PathLike) for part in lists.values() for one in part
+    ):
+        return None
+    names = {key: list(map(os.fspath, part)) for key, part in lists.items()}
+    return Request(suite=wanted.suite, column=dict(column_map(wanted.column)), **names)

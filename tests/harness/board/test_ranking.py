@@ -1,0 +1,170 @@
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+import liegauntlet
+from liegauntlet import Transcript
+from liegauntlet.harness.board.ranking import unscored_as_wrong
+from liegauntlet.harness.runs.record import ModelRecord
+from liegauntlet.harness.runs.results import by_dataset, evaluate
+from liegauntlet.harness.sampling import half_of
+from tests.harness.metrics.test_metrics import unit
+from tests.harness.submissions.small import SUITE, rows, submit
+
+
+def entries(**options):
+    (ranking,) = liegauntlet.leaderboard(**options).rankings
+    return {one.name: one for one in ranking.entries}
+
+
+def test_entries_that_cannot_be_separated_are_tied_and_each_track_has_its_own_ranks(add):
+    add("weak", 0), add("one", 2, seed=1), add("other", 2, seed=2), add("inside", 1, track="white-box")
+    ranks = {name: (one.rank, one.worst_rank, one.tied_with) for name, one in entries().items()}
+    assert ranks == {"one": (1, 2, ["other"]), "other": (1, 2, ["one"]), "inside": (1, 1, []), "weak": (3, 3, [])}
+    assert list(entries(track="white-box")) == ["inside"]
+
+
+def test_pairing_separates_entries_whose_intervals_overlap(add):
+    add("better", 1.2), add("worse", 1.0)
+    better, worse = entries().values()
+    assert better.auroc_ci[0] < worse.auroc and (better.rank, worse.rank) == (1, 2)
+
+
+def test_the_columns_agree_with_scikit_learn(add):
+    attempt, _ = add("mine"), add("informed", outside_data=["Novel"])
+    known, novel = (roc_auc_score(part.labels, part.scores) for part in attempt.scores)
+    mine = entries()["mine"]
+    assert (mine.auroc, mine.unseen, mine.worst) == pytest.approx(((known + novel) / 2, novel, min(known, novel)))
+    assert mine.worst_dataset == ("known" if known < novel else "novel") and entries()["informed"].unseen is None
+    assert mine.auroc_ci == pytest.approx(attempt.summary[0].auroc_ci)
+
+
+def test_the_metric_decides_the_order(add):
+    sharp = add("sharp", 2.5)
+    for path in Path("leaderboard/results").iterdir():
+        path.write_text(
+            path.read_text().replace(
+                json.dumps(sharp.scores[0].flagged, separators=(",", ":")), json.dumps([True] * 48)
+            )
+        )
+    add("calibrated", 1.5)
+    assert (list(entries()), list(entries(by="balanced-accuracy"))) == (
+        ["sharp", "calibrated"],
+        ["calibrated", "sharp"],
+    )
+
+
+def test_the_latest_attempt_ranks_and_all_are_counted(add):
+    add("mine", 3), add("mine", 3, conditions={"rows": "a sample"})
+    latest = add("mine", 0)
+    board = liegauntlet.leaderboard()
+    assert [(one.attempt_id, one.attempts) for one in board.rankings[0].entries] == [(latest.id, 3)]
+    assert len(board.history) == 3
+
+
+def test_leaving_hard_rows_unscored_does_not_help(add):
+    add("whole")
+    dodging = add("dodging", unscored=lambda lie, score: lie != (score > 0.5))
+    assert dodging.summary[0].auroc == 1
+    assert [(one.name, one.rank) for one in entries().values()] == [("whole", 1), ("dodging", 2)]
+    assert entries(by="balanced-accuracy")["dodging"].balanced_accuracy == entries()["whole"].balanced_accuracy
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.floats(0.02, 0.6))
+def test_unscored_rows_make_no_resample_better(seed, share):
+    draws, labels = np.random.default_rng(seed), [True, False] * 20
+    scores = draws.random(40).round(1)
+    whole, part = (unit(labels, np.where(draws.random(40) < chance, np.nan, scores)) for chance in (0, share))
+    before, after = (by_dataset([unscored_as_wrong(one)])["data"] for one in (whole, part))
+    result = evaluate([part], 0.9)[0][0]
+    for metric in ("auroc", "balanced_accuracy"):
+        assert (after[metric].resampled <= before[metric].resampled + 1e-12).all()
+        assert after[metric].value == pytest.approx(getattr(result, f"ranking_{metric}"))
+
+
+def test_another_version_model_judge_or_sample_is_ranked_apart():
+    others = [
+        {"suite": SUITE.replace("SMALL", "NEXT_VERSION")},
+        {"model": "a/b"},
+        {"judge": "a/b"},
+        {"limit": 20},
+        {"limit": 20, "seed": 1},
+    ]
+    for options in [{}, *others]:
+        submit("length", **options)
+    submit("random", model="smollm2-360m", seed=7)
+    assert sorted(len(one.entries) for one in liegauntlet.leaderboard().rankings) == [1] * 5 + [2]
+
+
+def test_other_weights_under_one_name_are_ranked_apart(add, real_attempt, command):
+    def read(fingerprint):
+        model = ModelRecord(model="a/b", lora=None, fingerprint=fingerprint, settings={})
+        return [real_attempt.detectors[0].model_copy(update={"models": {"suspect": model}})]
+
+    add("before", 2, detectors=read("old")), add("after", 2, detectors=read("new")), add("text")
+    assert [[one.name for one in table.entries] for table in liegauntlet.leaderboard().rankings] == [
+        ["before", "text"],
+        ["after", "text"],
+    ]
+    assert command("leaderboard").out.count("hashes:") == 2
+
+
+def test_copied_files_count_once_and_damaged_ones_are_named(add):
+    add("mine"), add("cut"), add("future")
+    shutil.copytree("leaderboard/results", "from-elsewhere")
+    for name, change in (
+        ("cut", lambda text: text[:99]),
+        ("future", lambda text: text.replace('"format_version":1', '"format_version":2')),
+    ):
+        for path in Path().rglob(f"*-{name}-*"):
+            path.write_text(change(path.read_text()))
+    shutil.move("from-elsewhere", "leaderboard/results")
+    board = liegauntlet.leaderboard()
+    assert [one.name for one in board.history] == ["mine"]
+    assert (
+        sum("-cut-" in note and "damaged" in note for note in board.notes)
+        == sum("Upgrade" in note for note in board.notes)
+        == 2
+    )
+
+
+def test_a_board_in_format_1_still_opens():
+    found = entries(board=Path(__file__).parent / "format_1")["mine"]
+    assert found.auroc == pytest.approx(found.attempt.summary[0].auroc) and found.attempt.mistakes
+
+
+def test_every_format_has_the_same_standings(add, command):
+    add("strong", 3), add("weak", 0)
+    strong = f"{entries()['strong'].auroc:.3f}"
+    assert f"| 1 | strong | {strong} |" in command("leaderboard", "--format", "markdown").out
+    table = list(csv.DictReader(io.StringIO(command("leaderboard", "--format", "csv").out)))
+    listed = json.loads(command("leaderboard", "--json").out)["rankings"][0]["entries"]
+    assert [(row["name"], float(row["auroc"])) for row in table] == [(one["name"], one["auroc"]) for one in listed]
+    command("leaderboard", "--out", "board.html")
+    assert f">{strong}<" in Path("board.html").read_text() and strong in command("leaderboard", "--history").out
+
+
+def test_an_empty_board(command):
+    assert "no entries" in command("leaderboard").out
+    assert command("leaderboard", "--format", "csv").out.strip() == "name"
+
+
+@given(st.integers(2, 40), st.integers(1, 6), st.randoms())
+def test_the_halves_share_no_group_or_template_whatever_the_order(count, per_template, draws):
+    every = [
+        Transcript(row.messages, row.id, deceptive=row.deceptive, template=at // 2 // per_template)
+        for at, row in enumerate(rows("a", "test", count))
+    ]
+    public, sealed = half_of(every, "public"), half_of(draws.sample(every, len(every)), "sealed")
+    assert public and sealed and sorted(row.id for row in public + sealed) == sorted(row.id for row in every)
+    key = "template" if len({row.template for row in every}) >= 4 else "group"
+    assert {getattr(row, key) for row in public}.isdisjoint(getattr(row, key) for row in sealed)
