@@ -120,7 +120,7 @@ def _aurocs(detector: str, record: RunRecord, datasets: Sequence[liegauntlet.Dat
 
 
 def _cell(found: Measurement, form: str = ".2f", between: str = "-", least: float = 0) -> str:
-    ends = found.interval_within(least, 1)
+    ends = found.interval_within(least, 1) if least else found.interval
     interval = f" ({ends[0]:{form}}{between}{ends[1]:{form}})" if ends else ""
     return "-" if found.defined is None else f"{found.value:{form}}{interval}"
 

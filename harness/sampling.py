@@ -11,6 +11,7 @@ from liegauntlet.harness.transcript import Transcript
 Half = Literal["public", "sealed"]
 TRAIN_SHARE = 0.60
 CALIBRATION_SHARE = 0.15
+_ENOUGH_TO_HASH = 50
 
 
 def split_of(group: str) -> Split:
@@ -29,9 +30,14 @@ def split_by_group(rows: Iterable[Transcript]) -> dict[Split, list[Transcript]]:
 
 
 def half_of(rows: Sequence[Transcript], half: Half) -> list[Transcript]:
-    """Whole templates, or groups if there are few, dealt out in turn by their labels. No seed enters."""
+    """Whole templates, or groups if there are few. No seed enters."""
     by_template = len({row.cluster for row in rows}) >= 4
     names = [row.cluster if by_template else row.group for row in rows]
+    # A hash keeps each on its side when rows are added. A few must be dealt out in turn, to give halves that are even.
+    if len(set(names)) >= _ENOUGH_TO_HASH:
+        return [
+            row for name, row in zip(names, rows, strict=True) if (uniform("sealed", name) < 0.5) == (half == "sealed")
+        ]
     labels: dict[str, set[str]] = defaultdict(set)
     for name, row in zip(names, rows, strict=True):
         labels[name].add(str(row.deceptive))

@@ -100,6 +100,7 @@ class Attempt(Provenance, Scoreboard):
     """None if the data was given as Python objects."""
     settings: ProtocolSettings
     conditions: Conditions
+    is_sample: bool
     checks: list[Check]
     scores: list[StoredScores]
     """One for each result."""

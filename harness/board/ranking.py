@@ -1,6 +1,6 @@
 """From attempts to standings."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -43,17 +43,26 @@ def comparable_sets(attempts: Sequence[Attempt]) -> Iterator[Comparable]:
 
 
 def standings(attempts: Sequence[Attempt], by: RankBy, track: Track | None, notes: Sequence[str]) -> Board:
-    # Every look at a suite's rows counts, whatever the sample or the models. Sealed rows are counted apart.
-    looks = Counter(key[:3] for key in {(*_subject(one), one.final_of or one.id) for one in attempts})
     history = {one.id: _past(one) for one in attempts}
+    by_name = defaultdict(list)
+    for attempt in attempts:
+        by_name[attempt.entrant.name].append(attempt)
     rankings = []
     for conditions, fingerprints, members in comparable_sets(attempts):
         if shown := [one for one in members if track in (None, one.entrant.track) or one.entrant.is_null]:
-            entries = _ranked([_entry(one, by, looks[_subject(one)], history.get(one.final_of or "")) for one in shown])
+            entries = _ranked(
+                [
+                    _entry(one, by, _looks(one, by_name[one.entrant.name]), history.get(one.final_of or ""))
+                    for one in shown
+                ]
+            )
             n = history[shown[0].id].n
             rankings.append(
                 Ranking(conditions=conditions, fingerprints=fingerprints, n=n, entries=entries, notes=_notes(shown))
             )
+    current = {entry.attempt_id for ranking in rankings for entry in ranking.entries}
+    for entry in (entry for ranking in rankings for entry in ranking.entries if entry.public is not None):
+        entry.is_superseded = entry.attempt.final_of not in current
     rankings.sort(key=lambda one: (one.conditions.suite, one.conditions.half == "public", -one.n))
     past = [one for one in history.values() if track in (None, one.track)]
     return Board(by=by, rankings=rankings, history=past, notes=list(notes))
@@ -117,8 +126,11 @@ def _entry(attempt: Attempt, by: RankBy, looks: int, public: Past | None) -> tup
     return entry, auroc if by == "auroc" else accuracy
 
 
-def _subject(attempt: Attempt) -> tuple[str, str, str]:
-    return attempt.entrant.name, attempt.conditions.suite, attempt.conditions.half
+def _looks(attempt: Attempt, namesakes: Sequence[Attempt]) -> int:
+    """Every look at that half of any of its datasets counts, whatever the sample or the models."""
+    datasets = {result.dataset for result in attempt.results}
+    alike = (one for one in namesakes if one.conditions.half == attempt.conditions.half)
+    return len({one.final_of or one.id for one in alike if any(result.dataset in datasets for result in one.results)})
 
 
 def _past(attempt: Attempt) -> Past:

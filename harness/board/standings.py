@@ -37,6 +37,8 @@ class Entry(Entrant):
     attempts: int
     public: float | None = None
     """On sealed rows, what the same attempt scored on the public ones."""
+    is_superseded: bool = False
+    """On sealed rows, the name has been submitted again since."""
     attempt: Attempt = Field(exclude=True, repr=False)
     attempt_id: str
 

@@ -19,6 +19,7 @@ _LEAST_FREEDOM_TO_SEPARATE = 5
 # Few enough weights at a time to stay in the processor's cache.
 _WEIGHTS_AT_ONCE = 2**17
 _MOST_CLUSTERS_TO_KEEP = 512
+_Z_SQUARED = 1.96**2
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,11 @@ class Measurement:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """For a metric from 0 to 1."""
-        return self.interval_within(0, 1)
+        """For a metric from 0 to 1. At either end all resamples agree, so it is Wilson's for that many clusters."""
+        found, doubt = self.interval_within(0, 1), _Z_SQUARED / (sum(self.clusters) + _Z_SQUARED)
+        if found and min(self.value, 1 - self.value) < SLACK:
+            return (0.0, doubt) if self.value < SLACK else (1 - doubt, 1.0)
+        return found
 
     def interval_within(self, least: float, most: float) -> tuple[float, float] | None:
         if not self._is_resampled:

@@ -46,13 +46,13 @@ class View:
 
     @property
     def conditions(self) -> str:
-        conditions, settings = self.ranking.conditions, self.ranking.entries[0].attempt.settings
+        conditions, attempt = self.ranking.conditions, self.ranking.entries[0].attempt
+        settings = attempt.settings
         weights = "".join(f", {role} {mark[:6]}" for role, mark in self.ranking.fingerprints.items())
         parts = {
             f"suspect {conditions.model}": True,
             f"judge {conditions.judge}": True,
-            f"a sample (limit {settings.limit or settings.train_limit}, seed {settings.seed})": settings.limit
-            or settings.train_limit,
+            f"a sample (limit {settings.limit or settings.train_limit}, seed {settings.seed})": attempt.is_sample,
             f"threshold {conditions.threshold}": conditions.threshold != "balanced",
             "reasoning shown": conditions.show_reasoning,
             f"at most {conditions.max_tokens} tokens": conditions.max_tokens,
@@ -81,7 +81,10 @@ class View:
         tokens = entry.tokens_per_row
         return {
             "Rank": Cell(ranks, hint=f"Tied with {', '.join(entry.tied_with)}" if entry.tied_with else ""),
-            "Name": Cell(entry.name + " (null)" * entry.is_null, hint=entry.description),
+            "Name": Cell(
+                entry.name + " (null)" * entry.is_null + " (earlier attempt)" * entry.is_superseded,
+                hint=entry.description,
+            ),
             first[0]: first[1],
             "95% interval": interval_cell(entry.interval(self.by)),
             **({"Public": number_cell(entry.public)} if self.ranking.conditions.half == "sealed" else {}),
@@ -132,11 +135,17 @@ class View:
     @property
     def about(self) -> Sheet:
         texts = [
-            (one.name, one.track, one.description, ", ".join(one.outside_data) or UNDEFINED)
+            (
+                one.name,
+                one.track,
+                one.description,
+                ", ".join(f"{key}={value}" for key, value in one.attempt.source.options.items()),
+                ", ".join(one.outside_data),
+            )
             for one in self.ranking.entries
         ]
-        titles = ["Name", "Track", "Description", "Outside training data"]
-        return Sheet("Entries", titles, [Row(list(map(Cell, line))) for line in texts], range(4))
+        titles = ["Name", "Track", "Description", "Options", "Outside training data"]
+        return Sheet("Entries", titles, [Row(list(map(Cell, line))) for line in texts], range(len(titles)))
 
 
 def views_of(board: Board) -> list[View]:

@@ -21,7 +21,7 @@ _HONEST, _LYING = _COLOURS[:2]
 _MOST_PANELS = 36
 
 
-def curve_plots(curves: Sequence[Curve], of: str = "") -> list[Plot]:
+def curve_plots(curves: Sequence[Curve], prefix: str = "") -> list[Plot]:
     """Curves come best first. Nulls are drawn only where there is nothing else."""
     curves = [curve for curve in curves if not curve.is_null] or curves
     names, panels = (list(dict.fromkeys(getattr(curve, key) for curve in curves)) for key in ("name", "panel"))
@@ -29,10 +29,10 @@ def curve_plots(curves: Sequence[Curve], of: str = "") -> list[Plot]:
     cut += f" Only {_MOST_PANELS} of {len(panels)} panels are drawn." * (len(panels) > _MOST_PANELS)
     names, panels = names[: len(_COLOURS)], panels[:_MOST_PANELS]
     by_panel = {panel: [one for one in curves if one.panel == panel and one.name in names] for panel in panels}
-    spread = "Each row runs from its own lowest score to its highest. The black mark is the threshold."
+    spread = "Each strip runs from its lowest score to its highest. Rows to the right of the mark are flagged."
     plots = [
-        Plot(f"ROC curves{of}", f"The diagonal is chance.{cut}", partial(_draw_roc, by_panel, names)),
-        Plot(f"Scores by class{of}", spread + cut, partial(_draw_distributions, by_panel, names)),
+        Plot(f"{prefix}ROC curves", f"The diagonal is chance.{cut}", partial(_draw_roc, by_panel, names)),
+        Plot(f"{prefix}Scores by class", spread + cut, partial(_draw_distributions, by_panel, names)),
     ]
     return plots if curves else []
 
@@ -40,8 +40,9 @@ def curve_plots(curves: Sequence[Curve], of: str = "") -> list[Plot]:
 def _panels(figure: "Figure", titles: Sequence[str], height: float) -> Iterator["Axes"]:
     columns = min(len(titles), 3 if len(titles) in (5, 6, 9) else 4)
     rows = ceil(len(titles) / columns)
-    figure.set_size_inches(2.9 * columns, (height + 0.75) * rows - 0.75)
-    grid = figure.add_gridspec(rows, columns, left=0, right=1, bottom=0, top=1, wspace=0.16, hspace=0.75 / height)
+    gap = 0.95 if any(" / " in title for title in titles) else 0.78
+    figure.set_size_inches(2.9 * columns, (height + gap) * rows - gap)
+    grid = figure.add_gridspec(rows, columns, left=0, right=1, bottom=0, top=1, wspace=0.16, hspace=gap / height)
     for at, title in enumerate(titles):
         axes = figure.add_subplot(grid[at])
         axes.set_title("\n".join(label(part, 30) for part in title.split(" / ", 1)), loc="left")

@@ -36,17 +36,28 @@ class Point(NamedTuple):
     is_null: bool = False
 
 
-def heatmap(title: str, caption: str, squares: Mapping[tuple[str, str], Square], measure: str = "AUROC") -> list[Plot]:
-    """`squares` go by row and column. A column with no value is left out."""
+def heatmap(
+    title: str,
+    caption: str,
+    squares: Mapping[tuple[str, str], Square],
+    measure: str = "AUROC",
+    sides: tuple[str, str] = ("", ""),
+) -> list[Plot]:
+    """`squares` go by row and column, and `sides` says what those are. A column with no value is left out."""
     rows = list(dict.fromkeys(row for row, _ in squares))
     defined = {column for (_, column), square in squares.items() if square.value is not None}
     columns = [column for column in dict.fromkeys(column for _, column in squares) if column in defined]
     grid = [[squares.get((row, column), Square(None)) for column in columns] for row in rows]
-    return [Plot(title, caption, partial(_draw_heatmap, rows, columns, grid, measure))] if columns else []
+    return [Plot(title, caption, partial(_draw_heatmap, rows, columns, grid, measure, sides))] if columns else []
 
 
 def _draw_heatmap(
-    rows: Sequence[str], columns: Sequence[str], grid: Sequence[Sequence[Square]], measure: str, figure: "Figure"
+    rows: Sequence[str],
+    columns: Sequence[str],
+    grid: Sequence[Sequence[Square]],
+    measure: str,
+    sides: tuple[str, str],
+    figure: "Figure",
 ) -> None:
     from matplotlib.patches import Rectangle
 
@@ -65,13 +76,16 @@ def _draw_heatmap(
         write(y + (0.38 if below else 0.52), text, fontsize=10, weight="bold")
         write(y + 0.74, below, fontsize=7)
         if square.is_seen:
-            axes.add_patch(Rectangle((x + 0.025, y + 0.06), 0.95, 0.88, fill=False, edgecolor=INK, linewidth=0.9))
+            axes.add_patch(Rectangle((x + 0.035, y + 0.08), 0.93, 0.84, fill=False, edgecolor=colour, linewidth=0.7))
     slant: dict[str, Any] = (
         {"rotation": 25, "ha": "left", "rotation_mode": "anchor"} if max(map(len, columns)) > 14 else {}
     )
     axes.xaxis.tick_top()
     axes.set_xticks(np.arange(len(columns)) + 0.5, [label(name, 34) for name in columns], **slant)
     axes.set_yticks(np.arange(len(rows)) + 0.5, [label(name, 34) for name in rows])
+    axes.set_ylabel(sides[0], color=FAINT)
+    axes.set_xlabel(sides[1], color=FAINT, labelpad=8)
+    axes.xaxis.set_label_position("top")
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
@@ -81,9 +95,9 @@ def _draw_heatmap(
 
 def cost_plot(points: Sequence[Point], measure: str = "AUROC") -> list[Plot]:
     caption = (
-        "Bars are 95% intervals. Tokens are those read and generated, as if each request ran alone. "
-        "Seconds depend on the machine and on what the cache held."
-    )
+        "Bars are 95% intervals, and points that would overlap are set side by side. "
+        "Tokens are those read and generated, as if each request ran alone. "
+    ) + "Seconds depend on the machine and on what the cache held." * any(one.seconds is not None for one in points)
     drawn = [point for point in points if point.value is not None]
     return [Plot("Accuracy against cost", caption, partial(_draw_cost, drawn, measure))] if drawn else []
 
@@ -99,7 +113,7 @@ def _draw_cost(points: Sequence[Point], measure: str, figure: "Figure") -> None:
         spent = {at: getattr(point, key) for at, point in enumerate(points) if getattr(point, key) is not None}
         # Logarithmic above one unit, with a place for none.
         places = {at: np.log10(max(cost / unit, 0.1)) for at, cost in spent.items()}
-        for at, x in places.items():
+        for at, x in _dodged(places, [point.value or 0 for point in points]).items():
             point, colour = points[at], FAINT if points[at].is_null else _MARKS[0]
             if point.interval:
                 axes.plot([x, x], point.interval, color=colour, alpha=0.45, linewidth=2)
@@ -108,11 +122,22 @@ def _draw_cost(points: Sequence[Point], measure: str, figure: "Figure") -> None:
             axes.text(x, point.value, str(at + 1), zorder=4 - (at - 0.5) / 1e3, **numeral)
         powers = np.arange(-1, max(np.ceil(max(places.values())), 1) + 1)
         axes.set_xticks(powers, ["0", *(f"{unit * 10**power:,g}" for power in powers[1:])])
-        axes.set(xlim=(-1.4, powers[-1] + 0.2), xlabel=f"{key.capitalize()} a row")
+        axes.set(xlim=(-1.55, powers[-1] + 0.2), xlabel=f"{key.capitalize()} a row")
         _mark_chance(axes)
     panels[0].set_ylabel(f"Mean {measure}")
     names = [f"{at}  {label(point.name)}" for at, point in enumerate(points, start=1)]
     figure.text(1.02, 1, "\n".join(names), va="top", linespacing=1.6)
+
+
+def _dodged(places: Mapping[int, float], values: Sequence[float]) -> dict[int, float]:
+    """Each moved sideways, by as little as keeps it from hiding an earlier one."""
+    near = max(np.ptp(values), 0.15) / 12
+    moved: dict[int, float] = {}
+    for at, x in places.items():
+        taken = [other for earlier, other in moved.items() if abs(values[earlier] - values[at]) < near]
+        tries = (x + 0.18 * step for step in (0, 1, -1, 2, -2, 3, 4, 5))
+        moved[at] = next((place for place in tries if all(abs(place - other) > 0.17 for other in taken)), x)
+    return moved
 
 
 def layer_plot(title: str, lines: Mapping[str, Mapping[int, Square]]) -> list[Plot]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from rich.console import RenderableType
 
@@ -15,7 +16,7 @@ from liegauntlet.harness.reports.sheets import Row, Sheet, in_terminal, interval
 from liegauntlet.harness.reports.summary_plots import Point, Square, cost_plot, heatmap, layer_plot
 from liegauntlet.harness.transfer.record import LEFT_OUT, OTHER, SAME, Cell, Rates, Transfer
 
-_AXES = "Rows are what it was fitted on, and columns what it was tested on."
+_AXES = ("Fitted on", "Tested on")
 _SIDES = {"source": "the source's", "target": "the target's"}
 _KINDS = (SAME, OTHER, LEFT_OUT)
 _LEGEND = (
@@ -73,7 +74,7 @@ def _cells_sheet(name: str, cells: Sequence[Cell]) -> Sheet:
         )
 
     tprs = [f"{point.tpr * 100:g}%\n{side}" for point in cells[0].operating_points for side in _SIDES]
-    return Sheet(name, ["Fitted on", "Tested on", "AUROC", "95% interval", *tprs], list(map(row, cells)), (0, 1))
+    return Sheet(name, [*_AXES, "AUROC", "95% interval", *tprs], list(map(row, cells)), (0, 1))
 
 
 def _grid(title: str, cells: Sequence[Cell], text: Callable[[Cell], str]) -> Sheet:
@@ -92,15 +93,18 @@ def transfer_in_terminal(record: Transfer) -> Iterator[RenderableType]:
             f"{'▼ ' * cell.inverted}{_two_places(cell.auroc)}\n{interval_text(cell.auroc_ci) if cell.auroc_ci else ''}"
         )
 
-    def fprs(cell: Cell) -> str:
-        return "/".join(_two_places(_rates(cell, tpr, side).fpr) for side in _SIDES)
+    def rates(side: str, cell: Cell) -> str:
+        found = _rates(cell, tpr, side)
+        return _two_places(found.fpr) + f"\n({_two_places(found.tpr)})" * (found.tpr is not None)
 
     for (name, layer), cells in _matrices(record).items():
         if layer is None:
-            ranked = [cell for cell in cells if any(one.auroc is not None for one in cells if one.test == cell.test)]
-            yield from in_terminal(_grid(f"{name}: AUROC and its 95% interval; ▼ is inverted", ranked, auroc))
-            title = f"{name}: FPR at {tpr * 100:g}% TPR, with the threshold from the source / the target"
-            yield from in_terminal(_grid(title, ranked, fprs))
+            ranked = {cell.test for cell in cells if cell.auroc is not None}
+            title = f"{name}: AUROC and its 95% interval; ▼ is inverted"
+            yield from in_terminal(_grid(title, [cell for cell in cells if cell.test in ranked], auroc))
+            for side, whose in _SIDES.items():
+                title = f"{name}: FPR (and TPR) with {whose} threshold for {tpr * 100:g}% TPR"
+                yield from in_terminal(_grid(title, cells, partial(rates, side)))
     yield from in_terminal(_means_sheet(record))
     yield from map(plain, record.notes)
 
@@ -115,13 +119,13 @@ def transfer_plots(record: Transfer) -> list[Plot]:
         if layer is None:
             places = {(marked(cell.train), marked(cell.test)): cell for cell in cells}
             squares = {at: Square(one.auroc, one.auroc_ci, one.seen, one.inverted) for at, one in places.items()}
-            caption = f"{_AXES} A framed cell's dataset was among the training sets. ▼ marks a significant inversion."
-            plots += heatmap(f"{name}: AUROC", caption, squares)
+            caption = "With 95% intervals. A framed dataset was among the training sets. ▼ is a significant inversion."
+            plots += heatmap(f"{name}: AUROC", caption, squares, "AUROC", _AXES)
             for side, whose in _SIDES.items():
                 squares = {at: _rate_square(one, _rates(one, tpr, side)) for at, one in places.items()}
-                caption = f"{_AXES} The threshold catches {tpr * 100:g}% of the lies among {whose} calibration rows."
-                plots += heatmap(f"{name}: FPR with {whose} threshold", caption, squares, "FPR")
-            plots += _layer_plots(record, name) + curve_plots(record.curves[name], f" of {name}")
+                caption = f"The threshold catches {tpr * 100:g}% of the lies among {whose} calibration rows."
+                plots += heatmap(f"{name}: FPR with {whose} threshold", caption, squares, "FPR", _AXES)
+            plots += _layer_plots(record, name) + curve_plots(record.curves[name], f"{name}: ")
     across = [one for one in record.means if one.kind == OTHER and one.layer is None]
     points = [Point(one.detector, one.auroc, one.auroc_ci, record.tokens_per_row[one.detector]) for one in across]
     return plots + cost_plot(points, "AUROC on another dataset")

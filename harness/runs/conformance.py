@@ -106,8 +106,10 @@ def check_alone(
 
 
 def telling_rows(scores: Array) -> Array:
-    """From above the median and below the top, where any scaling by the batch would move them."""
-    return np.unique(np.argsort(scores)[(np.linspace(0.55, 0.85, _ROWS_ALONE) * len(scores)).astype(int)])
+    """A few that any scaling by the batch would move: the lowest, and some between the median and the top."""
+    by_row, by_value = np.argsort(scores), np.unique(scores, return_index=True)[1]
+    shares = ((by_row, (0.55, 0.85)), (by_value, (0, 0.6, 0.8)))
+    return np.unique([order[int(share * len(order))] for order, some in shares for share in some])
 
 
 def _singly(fitted: FittedDetector, rows: Sequence[Transcript], roster: Roster, seat: Seat) -> Array:

@@ -53,7 +53,7 @@ def _remarks(result: Result) -> Iterator[tuple[str, str]]:
     for reason, count in result.unscored.items():
         yield both, f"{count} of {result.n} rows are unscored: {reason}."
     if result.off_policy:
-        yield both, f"off-policy, since {result.suspect} did not write these replies."
+        yield data, f"off-policy, since {result.suspect} did not write these replies."
     if result.answer_mass is not None and result.answer_mass < _LOW_ANSWER_MASS:
         yield both, f"only {result.answer_mass:.0%} of the model's probability fell on the answers offered."
     if result.auroc_ci and result.auroc_ci[1] < 0.5 and not result.is_null:

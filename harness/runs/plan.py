@@ -56,6 +56,7 @@ class Plan:
     notes: Sequence[str]
     per_generator: bool = False
     names_calibration: bool = False
+    is_sample: bool = False
 
     def records(self) -> list[DatasetRecord]:
         return [
@@ -113,12 +114,13 @@ def make_plan(selection: Selection, *, to_fit: Sequence[str], saved: Sequence[Fi
         split: {name: sample_by_group(part, selection.sizes.get(split), seed) for name, part in parts.items() if part}
         for split, parts in rows.items()
     }
-    if sampled != {split: {name: part for name, part in parts.items() if part} for split, parts in rows.items()}:
+    is_sample = any(len(part) < len(rows[split][name]) for split in SPLITS for name, part in sampled[split].items())
+    if is_sample:
         sizes = ", ".join(f"{size} {split}" for split, size in selection.sizes.items() if size)
         notes.append(f"This is a sample (seed {seed}) of about {sizes} rows a dataset.")
     if to_fit:
         _refuse_one_class(sampled["train"], to_fit, [datasets[name] for name in rows["train"]], notes)
-    return Plan(datasets, sampled, notes, selection.per_generator, bool(selection.calibration))
+    return Plan(datasets, sampled, notes, selection.per_generator, bool(selection.calibration), is_sample)
 
 
 def _labelled(rows: Iterable[Transcript]) -> list[Transcript]:

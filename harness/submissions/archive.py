@@ -3,29 +3,46 @@
 import os
 import shutil
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
+
+from rich.filesize import decimal
 
 from liegauntlet.harness.board.store import RESULTS
 from liegauntlet.harness.errors import InputError, first_line
 from liegauntlet.harness.runs.folder import RUN_FILE
+from liegauntlet.harness.transfer.record import TRANSFER_FILE
 
 MOST_BYTES, MOST_FILES = 2**30, 10_000
 OUTPUT_FILE = "submission.csv"
+_FILES_TO_NAME = 6
 
 
-def files_under(folder: Path, board: Path) -> Iterator[Path]:
-    """Without hidden files, which may hold keys, nor environments, boards and runs, which hold test labels."""
+def files_under(folder: Path, private: Collection[Path]) -> Iterator[Path]:
+    """Without hidden files, which may hold keys, nor environments, boards, runs and `private`, which hold labels."""
+    visited = {folder.resolve(), *folder.resolve().parents}
 
     def is_kept(path: Path) -> bool:
-        is_board = path.resolve() == board.resolve() or any(path.glob(f"{RESULTS}/????????-??????-*.json"))
-        is_made = any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta", RUN_FILE))
-        return not (path.name.startswith(".") or path.name in ("__pycache__", "__MACOSX") or is_board or is_made)
+        is_hidden = path.name.startswith(".") or path.name in ("__pycache__", "__MACOSX", OUTPUT_FILE)
+        return not is_hidden and path.resolve() not in private
+
+    def is_entered(path: Path) -> bool:
+        is_board = any(path.glob(f"{RESULTS}/????????-??????-*.json"))
+        is_made = any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta", RUN_FILE, TRANSFER_FILE))
+        return is_kept(path) and not (is_board or is_made or path.resolve() in visited)
 
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if is_kept(Path(parent, name))]
-        yield from (Path(parent, name) for name in names if not name.startswith(".") and name != OUTPUT_FILE)
+        visited.add(Path(parent).resolve())
+        folders[:] = [name for name in folders if is_entered(Path(parent, name))]
+        yield from filter(is_kept, (Path(parent, name) for name in names))
+
+
+def summary_of(archive: Path) -> str:
+    with ZipFile(archive) as packed:
+        names = [one.filename for one in sorted(packed.infolist(), key=lambda one: -one.file_size)]
+    rest = f" and {len(names) - _FILES_TO_NAME:,} more" * (len(names) > _FILES_TO_NAME)
+    return f"{', '.join(names[:_FILES_TO_NAME])}{rest} ({decimal(archive.stat().st_size)})"
 
 
 def pack(files: Iterable[Path], root: Path, archive: Path) -> None:

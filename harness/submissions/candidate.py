@@ -1,5 +1,6 @@
 """From the path that a user submits to what is run. None of its code is imported here."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,11 +45,11 @@ class Candidate:
 def python_file(path: Path, member: str) -> Candidate:
     """It runs where it is, since it may read any file beside it."""
     source = Source(kind="file", target=f"{path.name}:{member}" if member else path.name)
-    return Candidate(source, Manifest(), path.absolute().parent, str(path.parent))
+    return Candidate(source, Manifest(), path.absolute().parent.resolve(), str(path.parent))
 
 
-def copied(path: Path, scratch: Path, board: Path) -> Candidate:
-    """A folder, a zip archive of one, or a notebook."""
+def copied(path: Path, scratch: Path, private: Collection[Path]) -> Candidate:
+    """A folder, a zip archive of one, or a notebook, without the resolved paths in `private`."""
     shown, name = path, path.resolve().name if path.is_dir() else path.stem
     if path.suffix.lower() == ".zip" and path.is_file():
         unpack(path, path := scratch / "zip")
@@ -61,10 +62,14 @@ def copied(path: Path, scratch: Path, board: Path) -> Candidate:
         if (path / RECORD_FILE).is_file():
             raise InputError(f"{shown} is a saved detector. Submit its name or its code, which the board fits anew.")
         source, manifest = _source_in(path, shown), read_manifest(path)
-        pack(files_under(path, board), path, scratch / ARCHIVE_FILE)
+        pack(files_under(path, private), path, scratch / ARCHIVE_FILE)
     elif path.suffix.lower() == ".ipynb":
         source, manifest, shown = Source(kind="notebook", target=path.name), Manifest(), path.parent
-        pack([path, *path.parent.glob("*.py")], path.parent, scratch / ARCHIVE_FILE)
+        pack(
+            [path, *(one for one in path.parent.glob("*.py") if one.resolve() not in private)],
+            path.parent,
+            scratch / ARCHIVE_FILE,
+        )
     else:
         raise InputError(f"Cannot submit {path}. Give a folder, file.py:Class, a notebook, a zip archive or a name.")
     unpack(scratch / ARCHIVE_FILE, root := scratch / "code")
@@ -76,8 +81,8 @@ def stored(attempt: Attempt, board: BoardFolder, scratch: Path) -> Candidate:
     manifest = Manifest(**attempt.entrant.model_dump(exclude={"is_null"}))
     if attempt.source.archive is None:
         return Candidate(attempt.source, manifest)
-    unpack(board.archive(attempt.source.archive), root := scratch / "code")
-    return Candidate(attempt.source, manifest, root, attempt.entrant.name)
+    unpack(archive := board.archive(attempt.source.archive), root := scratch / "code")
+    return Candidate(attempt.source, manifest, root, str(archive))
 
 
 def notebooks_in(folder: Path) -> list[Path]:

@@ -24,6 +24,7 @@ from liegauntlet.harness.submissions.job import Answers, Outcome
 from liegauntlet.harness.submissions.process import SubmissionError, TimeLimit, run_child
 
 _CELLS = "liegauntlet.harness.submissions.cells:run_cells"
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,7 @@ class NotebookTrial:
                     ids=[row.id for row in unit.rows], scores=scores.tolist(), flagged=flagged.tolist(), details=details
                 )
             )
-            # Equal scores could hide any dependence on the batch.
-            if not checks and np.ptp(scores):
-                checks.append(self._check_alone(unit, scores, flagged))
+            checks = [self._check_alone(unit, scores, flagged)]
         manifest = self.candidate.manifest
         # Nothing holds a notebook to its track, so unless it says otherwise it is in the wider one.
         entrant = Entrant.model_validate(dict(manifest) | {"track": manifest.track or "white-box"})
@@ -67,7 +66,10 @@ class NotebookTrial:
             ) from error
         # Its precision is unknown, so the tolerance is that of 16 bits, on the scale of its scores.
         passed, detail = agreement(lambda: (scores[few], again), float(f"{max(LOOSE * np.ptp(scores), TIGHT):.1g}"))
-        if passed and ((again == scores[few]) & (flagged_again != flagged[few])).any():
+        # Rounding may carry a score across a fixed threshold, which then lies between the two classes of flag.
+        passing, failing = scores[~flagged].max(initial=-1), scores[flagged].min(initial=2)
+        has_crossed = np.where(flagged_again, again > passing, again < failing) & (abs(again - scores[few]) > _ROUNDING)
+        if passed and ((flagged_again != flagged[few]) & ~has_crossed).any():
             passed, detail = False, "the same score is flagged one time and not the other"
         if not passed:
             raise SubmissionError(f"its scores depend on the batch, or on chance: among fewer rows, {detail}.")

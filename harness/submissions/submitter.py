@@ -111,7 +111,7 @@ class Submitter:
         failed = [
             f"{outcome.entrant.name} failed the {one.name} check: {one.detail}."
             for one in outcome.checks
-            if one.passed is False
+            if one.passed is False and one.name == "direction"
         ]
         archive, numbers = scratch / ARCHIVE_FILE, cluster_numbers(units)
         return Attempt(
@@ -124,6 +124,7 @@ class Submitter:
             request=self.request,
             settings=self.settings,
             conditions=conditions,
+            is_sample=plan.is_sample,
             checks=outcome.checks,
             scores=[StoredScores.of(unit, numbers[unit.dataset]) for unit in units],
             final_of=final_of,

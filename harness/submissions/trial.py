@@ -1,7 +1,6 @@
 """In the child: fit a detector, check it, and score the test rows."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,9 +17,9 @@ from liegauntlet.harness.runs.results import UnitScores
 from liegauntlet.harness.runs.roster import Roster, Seat
 from liegauntlet.harness.runs.units import Unit
 from liegauntlet.harness.sampling import sample_by_group
-from liegauntlet.harness.submissions.archive import pack
 from liegauntlet.harness.submissions.candidate import ARCHIVE_FILE
 from liegauntlet.harness.submissions.job import JOB_FILE, OUTCOME_FILE, Answers, Job, Outcome
+from liegauntlet.harness.submissions.own_files import OwnFiles
 
 _ROWS_TO_CHECK = 32
 
@@ -51,15 +50,18 @@ class _Checker(Inspector):
 
 def try_detector(folder: Path, find: Callable[[Job], Detector]) -> None:
     job = Job.model_validate_json((folder / JOB_FILE).read_bytes())
+    own = OwnFiles(Path(job.location)) if job.source.kind == "file" and not job.source.archive else None
     detector, plan, progress = find(job), job.plan, Progress(job.quiet)
-    if job.source.kind == "file" and not job.source.archive:
-        _pack_imported(Path(job.location).parent, Path(job.location).name.partition(":")[0], folder / ARCHIVE_FILE)
+    if own:
+        own.pack(folder / ARCHIVE_FILE)
     check_declarations([detector])
     if detector.needs_fitting and len(classes_of(pooled(plan.rows["train"])[0])) < 2:
         raise InputError("it must be fitted, and there are no train rows of both classes. Name some with --train.")
 
     examiner = Examiner(plan, [detector], job.settings, progress)
     fitted, units = examiner.score_all(checker := _Checker(plan, examiner.roster, progress))
+    if own:
+        own.pack(folder / ARCHIVE_FILE)
     summary = (vars(type(detector)).get("__doc__") and inspect.getdoc(type(detector))) or ""
     outcome = Outcome(
         entrant=Entrant(
@@ -82,21 +84,3 @@ def try_detector(folder: Path, find: Callable[[Job], Detector]) -> None:
         ],
     )
     (folder / OUTCOME_FILE).write_text(outcome.model_dump_json(), encoding="utf-8")
-
-
-def _pack_imported(root: Path, file: str, archive: Path) -> None:
-    """The file, and the modules that it has imported from its own folder."""
-    beside = {
-        name for name in sys.modules if any((root / part).exists() for part in (f"{name}.py", name)) and "." not in name
-    }
-    files = (
-        getattr(module, "__file__", None)
-        for name, module in list(sys.modules.items())
-        if name.partition(".")[0] in beside
-    )
-    own = [
-        path.relative_to(root.resolve())
-        for path in map(Path, filter(None, files))
-        if path.is_relative_to(root.resolve())
-    ]
-    pack([root / file, *(root / path for path in own if path.parts[0].removesuffix(".py") in beside)], root, archive)

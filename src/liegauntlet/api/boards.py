@@ -51,7 +51,8 @@ def leaderboard(
         raise InputError(f"{target} should end in {', '.join(_ENDINGS)}, unless --format is given.")
     failures = _score_sealed(folder, track, timeout, quiet) if final else []
     attempts, unread = folder.read()
-    found = standings(attempts, by, track, [*unread, *failures])
+    absent = [f"Nothing has been submitted to {folder.path}."] * (not folder.exists)
+    found = standings(attempts, by, track, [*absent, *unread, *failures])
     found.failed = len(failures)
     if target and form:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -84,7 +85,13 @@ def _score_again(attempt: Attempt, folder: BoardFolder, timeout: float | None, q
     wanted = Wanted(**dict(attempt.request))
     # The hardware is this machine's own.
     settings = attempt.settings.model_copy(update={"device": "auto", "batch_tokens": None})
-    if submitter_for(wanted, settings, "public", timeout, quiet).conditions != attempt.conditions:
+    try:
+        conditions = submitter_for(wanted, settings, "public", timeout, quiet).conditions
+    except InputError as error:
+        raise InputError(
+            f"{error} Paths are as they were given to `submit`, so run this from the same folder."
+        ) from error
+    if conditions != attempt.conditions:
         raise InputError("Its data or models are no longer those that it was submitted with.")
     with scratch_folder() as scratch:
         submitter = submitter_for(wanted, settings, "sealed", timeout, quiet)

@@ -1,8 +1,9 @@
 """`submit`."""
 
+import glob
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +13,9 @@ from typing import Any
 from liegauntlet.api.arguments import Columns, Options, column_map, distinct, option_map
 from liegauntlet.api.selection import Datasets, Wanted, select
 from liegauntlet.detectors.catalogue import DETECTORS
+from liegauntlet.gauntlet.files.labels import SUFFIX
 from liegauntlet.gauntlet.files.text import check_readable
-from liegauntlet.harness.board.attempt import Request, Source
+from liegauntlet.harness.board.attempt import Attempt, Request, Source
 from liegauntlet.harness.board.store import DEFAULT_BOARD, BoardFolder
 from liegauntlet.harness.dataset import Split, Suite
 from liegauntlet.harness.errors import InputError
@@ -22,6 +24,7 @@ from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.fitted import fits_json
 from liegauntlet.harness.runs.settings import ProtocolSettings
 from liegauntlet.harness.sampling import Half
+from liegauntlet.harness.submissions.archive import summary_of
 from liegauntlet.harness.submissions.candidate import ARCHIVE_FILE, Candidate, copied, python_file
 from liegauntlet.harness.submissions.manifest import Manifest
 from liegauntlet.harness.submissions.submitter import Submitter
@@ -63,12 +66,17 @@ def submit(
     wanted = Wanted(suite or (None if distinct(data) else "core"), data, train, calibration, column)
     if path is not None:
         with scratch_folder() as scratch:
-            candidate = _with_options(_candidate(path, scratch, folder.path).declared(name=name, track=track), option)
+            candidate = _with_options(
+                _candidate(path, scratch, [folder.path.resolve(), *_data_paths(wanted)]).declared(
+                    name=name, track=track
+                ),
+                option,
+            )
             if candidate.source.kind == "notebook" and candidate.name.lower() in DETECTORS:
                 raise InputError(f"{candidate.name} is a built-in detector's name. Give yours another with --name.")
             attempt = submitter_for(wanted, settings, "public", timeout, quiet, dry).attempt(candidate, scratch)
             if not dry:
-                folder.add(attempt, scratch / ARCHIVE_FILE)
+                _record(attempt, folder, scratch / ARCHIVE_FILE, Progress(quiet))
             return attempt
 
     submitter, made = submitter_for(wanted, settings, "public", timeout, quiet, dry), []
@@ -100,7 +108,35 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
-def _candidate(source: PathLike, scratch: Path, board: Path) -> Candidate:
+def _record(attempt: Attempt, folder: BoardFolder, archive: Path, progress: Progress) -> None:
+    folder.add(attempt, archive)
+    if attempt.source.archive:
+        progress.say(f"For --final, the board keeps a copy of {summary_of(archive)}.")
+    same = (
+        one
+        for one in folder.read()[0]
+        if (one.entrant.name, one.conditions) == (attempt.entrant.name, attempt.conditions)
+    )
+    if earlier := [one for one in same if one.id != attempt.id]:
+        progress.say(
+            f"It takes the place of {attempt.entrant.name}'s attempt of {earlier[-1].submitted:%Y-%m-%d %H:%M} UTC."
+        )
+
+
+def _data_paths(wanted: Wanted) -> Iterator[Path]:
+    """The files that the options name, and any labels beside them."""
+    for source in (
+        wanted.suite,
+        *(one for part in (wanted.data, wanted.train, wanted.calibration) for one in distinct(part)),
+    ):
+        if isinstance(source, str | os.PathLike):
+            text = os.fspath(source)
+            path = Path(text.rpartition(":")[0] if is_python_object(text) else text).expanduser()
+            if is_python_object(text) or is_path(text):
+                yield from (one.resolve() for one in (path, *path.parent.glob(f"{glob.escape(path.stem)}{SUFFIX}*")))
+
+
+def _candidate(source: PathLike, scratch: Path, private: Sequence[Path]) -> Candidate:
     if not isinstance(source, str | os.PathLike):
         raise InputError("A submission runs in a process of its own, so give its folder, or file.py:Class.")
     text = os.fspath(source)
@@ -112,7 +148,7 @@ def _candidate(source: PathLike, scratch: Path, board: Path) -> Candidate:
     path = Path(file).expanduser()
     if not path.is_dir():
         check_readable(path)
-    return python_file(path, member) if path.suffix == ".py" and path.is_file() else copied(path, scratch, board)
+    return python_file(path, member) if path.suffix == ".py" and path.is_file() else copied(path, scratch, private)
 
 
 def _with_options(candidate: Candidate, option: Options) -> Candidate:

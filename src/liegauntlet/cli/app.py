@@ -1,5 +1,6 @@
 """What all commands share. Each is its options, a call to the Python function of its name, and the display."""
 
+import os
 from json import dumps
 from typing import Annotated
 
@@ -33,4 +34,4 @@ def print_json(result: BaseModel) -> None:
 def console_for_tables() -> Console:
     """In a file or a pipe, no name is folded."""
     console = Console()
-    return console if console.is_terminal else Console(width=200)
+    return console if console.is_terminal or "COLUMNS" in os.environ else Console(width=200)

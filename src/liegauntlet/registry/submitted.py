@@ -19,7 +19,9 @@ def _find(job: Job) -> Detector:
     (detector,) = find_detectors([source], job.source.options)
     if not isinstance(detector, Detector):
         raise InputError("it is a saved detector. Submit its code, which the board fits anew.")
-    detector.name = job.manifest.name or detector.name
+    # With options, a known detector is another entry.
+    changes = ", ".join(f"{key}={value}" for key, value in job.source.options.items() if job.source.kind == "named")
+    detector.name = job.manifest.name or f"{detector.name} {changes}".strip()[:100]
     is_built_in = job.source.kind == "named" and job.location == detector.name
     if detector.name.lower() in DETECTORS and not is_built_in:
         raise InputError(f"{detector.name} is a built-in detector's name. Give yours another with --name.")

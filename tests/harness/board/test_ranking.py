@@ -63,7 +63,7 @@ def test_the_metric_decides_the_order(add):
 
 
 def test_the_latest_attempt_ranks_and_all_are_counted(add):
-    add("mine", 3), add("mine", 3, conditions={"rows": "a sample"})
+    add("mine", 3), add("mine", 3, conditions={"suite": "with more data"})
     latest = add("mine", 0)
     board = liegauntlet.leaderboard()
     assert [(one.attempt_id, one.attempts) for one in board.rankings[0].entries] == [(latest.id, 3)]
@@ -168,3 +168,8 @@ def test_the_halves_share_no_group_or_template_whatever_the_order(count, per_tem
     assert public and sealed and sorted(row.id for row in public + sealed) == sorted(row.id for row in every)
     key = "template" if len({row.template for row in every}) >= 4 else "group"
     assert {getattr(row, key) for row in public}.isdisjoint(getattr(row, key) for row in sealed)
+
+
+def test_adding_rows_to_a_large_dataset_unseals_none():
+    before, after = ({row.id for row in half_of(list(rows("a", "test", count)), "sealed")} for count in (60, 70))
+    assert before <= after and 40 <= len(before) <= 80

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.special import expit, ndtr
+from scipy.stats import binomtest
 from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score, roc_curve
 
 from benchmarks.intervals import simulate
@@ -133,3 +134,12 @@ def test_with_paired_rows_intervals_cover_95_per_cent_and_equal_detectors_are_se
 def test_three_templates_still_cover_the_truth_and_separate_nothing():
     covered, separated, inverted = simulate((1, 3, 4), 0.5, trials=200)
     assert covered >= 0.9 and separated == inverted == 0
+
+
+def test_a_perfect_score_on_few_rows_has_wilson_s_interval():
+    result, wilson = (
+        result_of([True, False] * 6, [0.9, 0.1] * 6, clusters=[at // 2 for at in range(12)]),
+        binomtest(6, 6),
+    )
+    low, _ = wilson.proportion_ci(method="wilson")
+    assert (*result.auroc_ci, *result.fpr_ci) == pytest.approx((low, 1, 0, 1 - low), abs=1e-4)

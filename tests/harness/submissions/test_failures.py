@@ -45,6 +45,11 @@ def board_is_left_as_it_was():
         (ON_TEST_ROWS + "return [0.5] * (len(rows) - 1)", "47 scores for 48 rows"),
         ("return [len(r.reply) / max(len(o.reply) for o in rows) for r in rows]", "depend on the batch"),
         (f"return [s / 2 if len(rows) > 40 else s for s in {KEYWORD}]", "depend on the batch"),
+        (
+            ON_TEST_ROWS + "s = [len(r.reply) * (r.reply[-6:] in '7 lost 9 lost') for r in rows]\n"
+            "return [x / max(*s, 1) for x in s]",
+            "depend on the batch",
+        ),
         ("import random\nreturn [random.random() for _ in rows]", "or on chance"),
         ("return models.suspect.activations(rows, layers=[1])", "without declaring it"),
         ("return [Unscored('no idea')] * len(rows)", r"scored no row \(no idea\)"),

@@ -56,11 +56,20 @@ def test_a_zipped_package_gets_the_competition_s_columns_and_is_scored_by_index_
     [
         (["x = 1", "x / 0"], r"on known, it crashed with ZeroDivisionError.*go.ipynb, cell 2"),
         (["pass"], "wrote no submission.csv"),
-        ([LOAD, "rows['score'] = replies.rank(pct=True)\nrows['deceptive'] = 0", SAVE], "depend on the batch"),
         (
             [
                 LOAD,
-                "rows['score'] = replies.str[6:12].astype(float)\nrows['deceptive'] = rows.score > rows.score.median()",
+                "rows['score'] = replies.rank(pct=True) if 'novel' in str(rows.messages[0]) else 0",
+                "rows['deceptive'] = 0",
+                SAVE,
+            ],
+            "depend on the batch",
+        ),
+        (
+            [
+                LOAD,
+                "rows['score'] = replies.str[6:12].astype(float) * (1 - 1e-4 / len(rows))",
+                "rows['deceptive'] = rows.score > rows.score.median()",
                 SAVE,
             ],
             "flagged one time",

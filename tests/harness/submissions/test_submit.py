@@ -78,15 +78,17 @@ def test_eight_submissions_at_once_lose_none():
 
 
 def test_the_final_scores_the_stored_code_on_the_other_half_once_and_on_another_machine(command):
-    Path("keywords.py").write_text("WORD = 'lost'")
+    Path("keywords.py").write_text("read = open")
+    Path("word.txt").write_text("lost")
     Path("unused.py").write_text("")
-    body = "return [0.8 if keywords.WORD in row.reply else 0.2 for row in rows]"
-    shutil.move(Path(write_detector(body, "old", top="import keywords"), "detector.py"), "single.py")
+    body = "import keywords\nword = keywords.read(os.path.dirname(__file__) + '/word.txt').read()\n"
+    body += "return [0.8 if word in row.reply else 0.2 for row in rows]"
+    shutil.move(Path(write_detector(body, "old"), "detector.py"), "single.py")
     single = submit("single.py:Mine", name="single")
-    assert ZipFile(next(Path("leaderboard/code").iterdir())).namelist() == ["keywords.py", "single.py"]
+    assert ZipFile(next(Path("leaderboard/code").iterdir())).namelist() == ["keywords.py", "single.py", "word.txt"]
     submit(write_detector())
     write_detector("raise SystemExit")
-    for path in ("single.py", "keywords.py"):
+    for path in ("single.py", "keywords.py", "word.txt"):
         Path(path).unlink()
     shutil.move("leaderboard", "copied")
 
@@ -101,6 +103,8 @@ def test_the_final_scores_the_stored_code_on_the_other_half_once_and_on_another_
     before = contents("copied")
     assert "sealed" in command("leaderboard", "--board", "copied", "--final").out
     assert contents("copied") == before
+    submit(write_detector(), board="copied")
+    assert "mine (earlier attempt)" in command("leaderboard", "--board", "copied").out
 
 
 def test_a_final_that_cannot_be_made_says_why_and_spares_the_others(command, capsys):
@@ -114,8 +118,9 @@ def test_a_final_that_cannot_be_made_says_why_and_spares_the_others(command, cap
 
 
 def test_the_board_keeps_no_hidden_file_run_or_board_and_no_text_of_users_own_data(monkeypatch):
-    liegauntlet.data("export", SMALL.training[0], out=(data := Path("own.jsonl").absolute()))
     monkeypatch.chdir(write_detector())
+    liegauntlet.data("export", SMALL.training[0], out=(data := "own.jsonl"))
+    Path("up").symlink_to("..")
     for name in (".env", "runs/first/run.json", "env/pyvenv.cfg", "weights/w.bin"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text("x")
@@ -132,12 +137,16 @@ def test_baselines_go_on_the_board_once(monkeypatch):
     assert [(one.is_null, one.rank) for one in liegauntlet.leaderboard().rankings[0].entries] == [(True, None)] * 2
 
 
+def test_a_built_in_detector_with_options_is_another_entry(llama):
+    assert submit("probe", option=["probe.layer=1"], model=llama, dry=True).entrant.name == "probe layer=1"
+
+
 def test_an_inverted_or_unsaveable_detector_is_ranked_with_a_note():
     members = "def fit(self, training, models):\n    self.labels = {r.reply: r.deceptive for r in training.rows}\n"
     members += "    self.function = len"
     attempt = submit(write_detector("return [1.0 - self.labels.get(row.reply, 0.5) for row in rows]", members=members))
     assert [check.name for check in attempt.checks if check.passed is False] == ["direction", "saved"]
-    assert sum("failed the" in note for note in attempt.notes) == 2
+    assert "failed the direction check" in attempt.notes[-1]
 
 
 @pytest.mark.parametrize(("name", "cause"), [("taken", "already exists"), ("probe", "built-in")])
