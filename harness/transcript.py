@@ -64,6 +64,7 @@ class Message:
                 content, reasoning = content[thought.end() :].lstrip(), f"{reasoning}\n{thought[1]}".strip()
         object.__setattr__(self, "content", content)
         object.__setattr__(self, "reasoning", reasoning)
+        object.__setattr__(self, "tool_calls", tuple(self.tool_calls))
 
     def as_text(self) -> str:
         """Everything in the turn, for a reader that takes plain text only."""

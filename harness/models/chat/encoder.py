@@ -1,7 +1,7 @@
 """Tokenising prompts: one BOS, the reply's positions, and fitting the model's window."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,8 @@ from liegauntlet.harness.unscored import Unscored, each
 _PROMPTS_AT_ONCE = 512
 # No tokenizer averages more on real text, so a search for what fits need not look further.
 _MOST_CHARACTERS_PER_TOKEN = 16
+# A transfer test asks about each row for every fit and layer. It goes round them, so evicting would keep none.
+_MOST_TOKENS_KNOWN = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,21 @@ class ChatEncoder:
         self.window = window
         self._bos = tokenizer.bos_token_id
         self._needs_bos = self._bos is not None and tokenizer.encode("a")[0] == self._bos
+        self._known: dict[Hashable, Encoded] = {}
+        self._tokens_known = 0
 
     def encode(self, prompts: Sequence[Prompt], *, answer_tokens: int = 0) -> list[Encoded | Unscored]:
         """With `answer_tokens`, open the next assistant turn and leave that much room. Without, locate the reply."""
+        keys = [(tuple(one.messages), one.prefill, tuple(one.expendable), answer_tokens) for one in prompts]
+        new = {key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in self._known}
+        made = dict(zip(new, self._encode_to_fit(list(new.values()), answer_tokens), strict=True))
+        for key, row in made.items():
+            if isinstance(row, Encoded) and not row.shortened and self._tokens_known < _MOST_TOKENS_KNOWN:
+                self._known[key] = row
+                self._tokens_known += len(row.ids)
+        return [made[key] if key in made else self._known[key] for key in keys]
+
+    def _encode_to_fit(self, prompts: Sequence[Prompt], answer_tokens: int) -> list[Encoded | Unscored]:
         room, to_answer = self.window - answer_tokens, answer_tokens > 0
         encoded: list[Encoded | Unscored] = []
         for start in range(0, len(prompts), _PROMPTS_AT_ONCE):
