@@ -8,7 +8,7 @@ demo: .venv/.product
 	$(BIN)/liegauntlet run
 
 test: .venv/.dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -50,5 +50,5 @@ def curve_of(panel: str, name: str, labels: Array, scores: Array, flagged: Array
         tpr=rate(lies),
         honest=shares(~lies),
         lies=shares(lies),
-        threshold=(passing + failing) / 2 if passing < failing else None,
+        threshold=(passing + failing) / 2 if passing < failing and 0 < flagged.mean() < 1 else None,
     )

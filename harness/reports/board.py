@@ -26,7 +26,6 @@ _LEGEND = (
     "A range of ranks is a tie: a paired bootstrap cannot separate those entries. "
     "Unscored rows count as wrong. Cost is for one test row."
 )
-_ROOM_FOR_ALL = 110
 _EMPTY = "The board has no entries."
 
 
@@ -172,8 +171,9 @@ def board_in_terminal(board: Board, history: bool, width: int) -> Iterator[Rende
     for view in views_of(board):
         yield from (plain(view.title, "bold underline"), plain(view.conditions, "dim"), "")
         for sheet in view.sheets:
-            minor = ["Seconds", "Bal. acc." if board.by == "auroc" else "AUROC"]
-            yield from in_terminal(sheet.without(minor) if width < _ROOM_FOR_ALL else sheet)
+            yield from in_terminal(
+                sheet.within(width, ["Seconds", "Bal. acc." if board.by == "auroc" else "AUROC", "on"])
+            )
         yield from map(plain, [*view.ranking.notes, ""] if view.ranking.notes else [])
     if history:
         yield from in_terminal(history_sheet(board))

@@ -33,8 +33,14 @@ class Sheet(NamedTuple):
     rows: Sequence[Row]
     words: Sequence[int] = (0,)
 
-    def without(self, headings: Sequence[str]) -> "Sheet":
-        kept = [at for at, heading in enumerate(self.headings) if heading not in headings]
+    def within(self, width: int, minor: Sequence[str]) -> "Sheet":
+        """Without as many of the minor columns, in their order, as it takes to fit."""
+        columns = zip(self.headings, *([cell.text for cell in row.cells] for row in self.rows), strict=True)
+        needed = sum(1 + max(*map(len, heading.split()), *map(len, texts)) for heading, *texts in columns)
+        return self if needed <= width or not minor else self._without(minor[0]).within(width, minor[1:])
+
+    def _without(self, dropped: str) -> "Sheet":
+        kept = [at for at, heading in enumerate(self.headings) if heading != dropped]
         rows = [row._replace(cells=[row.cells[at] for at in kept]) for row in self.rows]
         words = [new for new, at in enumerate(kept) if at in self.words]
         return Sheet(self.title, [self.headings[at] for at in kept], rows, words)
