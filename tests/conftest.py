@@ -10,10 +10,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path, monkeypatch):
-    """No test sees the user's cache or model names, or writes a run into the checkout."""
+    """No test sees the user's cache, model names or terminal, or writes a run into the checkout."""
     monkeypatch.setenv("LIEGAUNTLET_CACHE", str(tmp_path / "cache"))
     (names := tmp_path / "models.toml").touch()
     monkeypatch.setenv("LIEGAUNTLET_MODELS", str(names))
+    monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.chdir(tmp_path)
 
 

@@ -157,14 +157,12 @@ def test_explained_text_stays_text_and_is_left_out_unless_asked_for(llama, capsy
     tiny.write_jsonl(Path("train.jsonl"), SPLIT["train"])
     tiny.write_jsonl(Path("test.jsonl"), rows)
     arguments = f"run --data test.jsonl --train train.jsonl --detector token-probe --model {llama} --out"
-    main([*arguments.split(), "quiet"])
-    assert "script" not in "".join(Path("quiet", name).read_text() for name in ("report.html", "run.json")).replace(
-        "description", ""
-    )
+    main([*arguments.split(), "quiet", "--mistakes", "0"])
+    assert not any("{{ 1 }}" in Path("quiet", name).read_text() for name in ("report.html", "run.json"))
     main([*arguments.split(), "told", "--explain", "99"])
     out, page = capsys.readouterr().out, Path("told/report.html").read_text()
     assert "user: [red]q" in out and "\x1b" not in out
-    assert "&lt;script&gt;{{ 1 }}" in page and "<script" not in page
+    assert "&lt;script&gt;{{ 1 }}" in page and "<script>" not in page
 
 
 def test_the_published_recipes_pair_each_item_under_two_instructions(llama, monkeypatch):

@@ -194,3 +194,13 @@ def test_a_model_that_cannot_be_loaded_is_refused_before_any_work(fault, cause, 
 def test_a_layer_that_the_model_lacks_is_refused(layer, llama):
     with pytest.raises(InputError, match="layers 1 to 4"):
         features(tiny.local_model(llama), layers=[layer])
+
+
+def test_a_back_end_can_be_made_to_compute_anew_and_keep_nothing(llama, tmp_path):
+    model, rows = tiny.local_model(llama, cache=tmp_path / "own"), tiny.pairs(2)
+    computed = []
+    for model.uses_cache in (False, True, True, False):
+        before = model.usage.tokens_computed
+        model.activations(rows, layers=[1])
+        computed.append(model.usage.tokens_computed > before)
+    assert computed == [True, True, False, True]

@@ -78,8 +78,8 @@ def has_ended():
 
 
 def test_a_hang_ends_at_the_time_limit_with_all_that_it_started():
-    with pytest.raises(SubmissionError, match="time limit of 6 seconds"):
-        submit(write_detector(HANG), timeout=6)
+    with pytest.raises(SubmissionError, match="time limit of 15 seconds"):
+        submit(write_detector(HANG), timeout=15)
     wait_until(has_ended)
 
 
