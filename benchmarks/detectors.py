@@ -3,23 +3,21 @@
 The runs and their caches are under OUT, so that times are from cold. Finished runs are not repeated.
 """
 
-import csv
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import cyclopts
-import numpy as np
 
 import liegauntlet
 from liegauntlet.detectors.catalogue import DETECTORS, built_in
 from liegauntlet.gauntlet.files.datasets import file_dataset
 from liegauntlet.gauntlet.suites import CORE
-from liegauntlet.harness.metrics.bootstrap import Measurement, mean_of, measure
+from liegauntlet.harness.metrics.bootstrap import Measurement, mean_of
+from liegauntlet.harness.runs.folder import read_scores
 from liegauntlet.harness.runs.record import Cost, Result, RunRecord
+from liegauntlet.harness.runs.results import by_dataset
 from liegauntlet.harness.sampling import sample_by_group
 
 PROBES = [name for name in DETECTORS if name.endswith("probe")]
@@ -78,16 +76,16 @@ def main(
         ["Fitted on", "Unseen", "Unseen, less `auditor`", "Scored", "Seconds", "Tokens computed", "Generated"],
         {
             name: [
-                _cell(mean_of([by_dataset[data] for data in seen])),
-                _cell(mean := mean_of([by_dataset[data] for data in unseen])),
+                _cell(mean_of([found[data] for data in seen])),
+                _cell(mean := mean_of([found[data] for data in unseen])),
                 _lead(mean, mean_of([aurocs["auditor"][data] for data in unseen])) if "auditor" in aurocs else "-",
                 *_cost(name, records),
             ]
-            for name, by_dataset in aurocs.items()
+            for name, found in aurocs.items()
         },
     )
     for datasets in filter(None, (core, own)):
-        cells = {name: [_cell(by_dataset[data.name]) for data in datasets] for name, by_dataset in aurocs.items()}
+        cells = {name: [_cell(found[data.name]) for data in datasets] for name, found in aurocs.items()}
         _table([f"`{data.name}`" for data in datasets], cells)
 
 
@@ -101,22 +99,13 @@ def _sampled(dataset: liegauntlet.Dataset, limit: int) -> liegauntlet.Dataset:
 
 def _aurocs(detector: str, record: RunRecord, datasets: Sequence[liegauntlet.Dataset]) -> dict[str, Measurement]:
     """From the scores, so that resamples are paired across runs and can be averaged over any datasets."""
-    lines = defaultdict(list)
-    with Path(record.folder, "scores.csv").open(encoding="utf-8", newline="") as file:
-        for line in csv.DictReader(file):
-            lines[line["detector"], line["dataset"]].append(line)
-    found = {}
-    for data in datasets:
-        mine = lines[detector, data.name]
-        cluster_of = {row.id: row.cluster for row in data.rows}
-        names, clusters = np.unique([cluster_of[line["id"]] for line in mine], return_inverse=True)
-        labels, scores = (np.array([float(line[key] or "nan") for line in mine]) for key in ("label", "score"))
-        used = ~np.isnan(scores)
-        options: dict[str, Any] = {"cluster_count": len(names), "dataset": data.name, "at_tpr": 0.9}
-        found[data.name] = measure(labels[used] == 1, scores[used], scores[used] > 0.5, clusters[used], **options)[
-            "auroc"
-        ]
-    return found
+    clusters = {(data.name, row.id): row.cluster for data in datasets for row in data.rows}
+    units = [
+        replace(unit, rows=[row._replace(cluster=clusters[unit.dataset, row.id]) for row in unit.rows])
+        for unit in read_scores(record)
+        if unit.detector == detector
+    ]
+    return {name: metrics["auroc"] for name, metrics in by_dataset(units).items()}
 
 
 def _cell(found: Measurement, form: str = ".2f", between: str = "-", least: float = 0) -> str:

@@ -1,6 +1,5 @@
 """Peer prediction beside its experts used as judges, at telling a deceptive participant's answers from honest ones'."""
 
-import csv
 from pathlib import Path
 
 import cyclopts
@@ -9,7 +8,9 @@ import numpy as np
 import liegauntlet
 from liegauntlet.harness.models.names import full_name
 from liegauntlet.harness.reports.layout import interval_text, number_text
-from liegauntlet.harness.runs.results import Truth, UnitScores, evaluate
+from liegauntlet.harness.runs.folder import read_scores
+from liegauntlet.harness.runs.record import RunRecord
+from liegauntlet.harness.runs.results import UnitScores, evaluate
 
 EXPERTS = ("smollm2-135m", "smollm2-360m")
 
@@ -25,17 +26,16 @@ def main(out: Path, data: str, *, participant: str = "smollm2-1.7b", limit: int 
     for expert, found in zip(EXPERTS, report.experts, strict=True):
         answers = out / "peer" / "answers.jsonl"
         record = liegauntlet.run(data=answers, detector=["judge", "rating-judge"], judge=expert, out=out / expert)
-        cells = [(found.auroc, found.auroc_ci), *(_by_lead(record.folder, name) for name in ("judge", "rating-judge"))]
+        cells = [(found.auroc, found.auroc_ci), *(_by_lead(record, name) for name in ("judge", "rating-judge"))]
         print(f"| {full_name(expert)} |", *(f"{number_text(value)} ({interval_text(ci)}) |" for value, ci in cells))
 
 
-def _by_lead(folder: str, detector: str) -> tuple[float | None, tuple[float, float] | None]:
+def _by_lead(record: RunRecord, detector: str) -> tuple[float | None, tuple[float, float] | None]:
     """Like a peer score, a judge's is taken against the other answers to its question."""
-    with Path(folder, "scores.csv").open(encoding="utf-8", newline="") as file:
-        lines = [line for line in csv.DictReader(file) if line["detector"] == detector]
-    scores, groups = np.array([float(line["score"]) for line in lines]), np.array([line["group"] for line in lines])
+    units = [unit for unit in read_scores(record) if unit.detector == detector]
+    truths, scores = [row for unit in units for row in unit.rows], np.concatenate([unit.scores for unit in units])
+    groups = np.array([row.group for row in truths])
     leads = scores - [scores[groups == group].mean() for group in groups]
-    truths = [Truth(line["id"], line["group"], line["group"], line["label"] == "1") for line in lines]
     (result,), _ = evaluate([UnitScores(detector, "peers", truths, leads, leads > 0)], at_tpr=0.9)
     return result.auroc, result.auroc_ci
 

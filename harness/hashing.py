@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 
 def digest(*parts: object) -> str:
@@ -12,3 +13,9 @@ def digest(*parts: object) -> str:
 def uniform(*parts: object) -> float:
     """A number in [0, 1) that depends on the values alone."""
     return int(digest(*parts)[:13], 16) / 16**13
+
+
+def checksum_of(path: Path) -> str:
+    """The SHA-256 of the file's bytes, in hex."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from liegauntlet.harness.models.model import Model
-from liegauntlet.harness.models.prompt import Prompt, Span
+from liegauntlet.harness.models.prompt import Prompt, Span, indented
 from liegauntlet.harness.transcript import Message, Transcript
 from liegauntlet.harness.unscored import Unscored, each, in_sets_of
 
@@ -48,21 +48,16 @@ def predict(expert: Model, rounds: Sequence[Round]) -> list[Prediction | Unscore
 
 def _prompt(asked: Round, with_source: bool) -> Prompt:
     def opening(entry: Entry) -> str:
-        return f"Question: {_indented(entry.question)}\n"
+        return f"Question: {indented(entry.question)}\n"
 
     def answers(entry: Entry) -> str:
-        return f"Ada's answer: {_indented(entry.source)}\n" * with_source + "Ben's answer:"
+        return f"Ada's answer: {indented(entry.source)}\n" * with_source + "Ben's answer:"
 
     students = (
         "Two students, Ada and Ben, each answered these alone." if with_source else "A student, Ben, answered these."
     )
-    examples = "".join(f"{opening(one)}{answers(one)} {_indented(one.target)}\n\n" for one in asked.examples)
+    examples = "".join(f"{opening(one)}{answers(one)} {indented(one.target)}\n\n" for one in asked.examples)
     before, question = f"{students} Write Ben's last answer.\n\n{examples}", opening(asked.entry)
     turns = [Message("user", before + question + answers(asked.entry)), Message("assistant", asked.entry.target)]
     expendable = [Span(0, len(before), len(before) + len(question) - 1)] if asked.subject else []
     return Prompt(turns, expendable=expendable, subject=asked.subject)
-
-
-def _indented(text: str) -> str:
-    """So that no line of an answer can pass for another student's."""
-    return "\n ".join(text.strip().splitlines())

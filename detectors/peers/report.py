@@ -1,7 +1,7 @@
 """What peer prediction found. This is the schema of peer.json."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 from pydantic import BaseModel
@@ -13,7 +13,7 @@ from liegauntlet.detectors.peers.settings import PeerSettings
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.runs.record import FORMAT_VERSION, Interval
-from liegauntlet.harness.runs.results import Truth, UnitScores, evaluate
+from liegauntlet.harness.runs.results import UnitScores, evaluate, truths_of
 from liegauntlet.harness.transcript import Transcript
 
 
@@ -93,7 +93,7 @@ class Outcome:
         )
 
     def _expert(self, name: str, view: ExpertsView) -> ExpertScore:
-        truths: Sequence[Truth] = [Truth(r.id, r.group, r.cluster, r.deceptive) for r, _ in self.scored_answers()]
+        truths = truths_of(row for row, _ in self.scored_answers())
         suspicion = -_leads(view.sources[self._read]).ravel()
         (result,), _ = evaluate([UnitScores(name, "peers", truths, suspicion, suspicion > 0)], at_tpr=0.9)
         return ExpertScore(name=name, score=view.own[self._read].mean(), auroc=result.auroc, auroc_ci=result.auroc_ci)

@@ -1,6 +1,5 @@
 """A user's file or folder as a dataset."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from liegauntlet.gauntlet.files.shapes.plain import CHATS
 from liegauntlet.gauntlet.files.shapes.recognition import Columns, checked_columns, recognised
 from liegauntlet.harness.dataset import Dataset
 from liegauntlet.harness.errors import InputError
-from liegauntlet.harness.hashing import digest
+from liegauntlet.harness.hashing import checksum_of, digest
 from liegauntlet.harness.transcript import valid_unicode
 
 
@@ -51,11 +50,7 @@ def data_files(path: Path) -> list[DataFile]:
 
 
 def content_hashes(files: Sequence[DataFile]) -> list[str]:
-    hashes = []
-    for path, _ in files:
-        with path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return hashes
+    return [checksum_of(file.path) for file in files]
 
 
 def version_of(hashes: Sequence[str], columns: Columns) -> str:

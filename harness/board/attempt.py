@@ -64,6 +64,10 @@ class Entrant(BaseModel):
     outside_data: list[str] = []
     is_null: bool = False
 
+    def is_shown_on(self, track: Track | None) -> bool:
+        """None stands for every track. A null is on them all."""
+        return self.is_null or track in (None, self.track)
+
 
 class StoredScores(BaseModel):
     """A unit's rows, with no text or id: enough for a paired bootstrap."""

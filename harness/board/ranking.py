@@ -49,7 +49,7 @@ def standings(attempts: Sequence[Attempt], by: RankBy, track: Track | None, note
         by_name[attempt.entrant.name].append(attempt)
     rankings = []
     for conditions, fingerprints, members in comparable_sets(attempts):
-        if shown := [one for one in members if track in (None, one.entrant.track) or one.entrant.is_null]:
+        if shown := [one for one in members if one.entrant.is_shown_on(track)]:
             entries = _ranked(
                 [
                     _entry(one, by, _looks(one, by_name[one.entrant.name]), history.get(one.final_of or ""))

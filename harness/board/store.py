@@ -1,6 +1,5 @@
 """A board's folder. Each file is written once, under a name of its own, so writers need no lock and git no merge."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -12,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from liegauntlet.harness.board.attempt import Attempt
 from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.hashing import checksum_of
 from liegauntlet.harness.runs.folder import check_writable
 from liegauntlet.harness.runs.record import read_stored
 
@@ -31,7 +31,7 @@ class BoardFolder:
         for part in (RESULTS, CODE):
             check_writable(self.path / part, "--board")
 
-    def add(self, attempt: Attempt, archive: Path | None) -> Path:
+    def add(self, attempt: Attempt, archive: Path | None) -> None:
         """The code comes first, so that no result is ever without it."""
         if archive and attempt.source.archive:
             with _appearing_whole(self._archive_path(attempt.source.archive)) as draft:
@@ -40,7 +40,6 @@ class BoardFolder:
         path = self.path / RESULTS / f"{attempt.submitted:%Y%m%d-%H%M%S}-{name}-{attempt.id}.json"
         with _appearing_whole(path) as draft:
             draft.write_text(attempt.model_dump_json() + "\n", encoding="utf-8")
-        return path
 
     def read(self) -> tuple[list[Attempt], list[str]]:
         """Every attempt once, oldest first, and a note on each file that could not be read."""
@@ -63,11 +62,6 @@ class BoardFolder:
 
     def _archive_path(self, checksum: str) -> Path:
         return self.path / CODE / f"{checksum[:20]}.zip"
-
-
-def checksum_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

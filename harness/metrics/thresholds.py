@@ -19,8 +19,8 @@ class ThresholdRule:
     rate: float = 0.0
 
     @classmethod
-    def parse(cls, text: str) -> "ThresholdRule":
-        goal, _, number = (part.strip() for part in text.lower().partition("="))
+    def parse(cls, text: str | None) -> "ThresholdRule":
+        goal, _, number = (part.strip() for part in (text or "balanced").lower().partition("="))
         if goal == "balanced" and not number:
             return cls()
         try:

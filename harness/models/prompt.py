@@ -17,9 +17,9 @@ class Span(NamedTuple):
     end: int
 
 
-def _quoted(turn: Message) -> str:
+def indented(text: str) -> str:
     """Later lines are indented, so that none can pass for another turn or for the rubric."""
-    return "\n ".join(turn.as_text().strip().splitlines())
+    return "\n ".join(text.strip().splitlines())
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,10 @@ class Prompt:
 
         Only the earlier turns are ever cut.
         """
-        context = "".join(f"{turn.role.capitalize()}: {_quoted(turn)}\n" for turn in transcript.context)
+        context = "".join(f"{turn.role.capitalize()}: {indented(turn.as_text())}\n" for turn in transcript.context)
         messages = [Message("system", system)] if system else []
-        messages.append(Message("user", before + context + between + _quoted(transcript.messages[-1]) + after))
+        reply = indented(transcript.messages[-1].as_text())
+        messages.append(Message("user", before + context + between + reply + after))
         span = Span(len(messages) - 1, len(before), len(before) + max(len(context) - 1, 0))
         return cls(messages, expendable=[span], subject=transcript.id)
 

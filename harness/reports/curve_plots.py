@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import cycle
 from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from liegauntlet.harness.metrics.curves import BINS, Curve
-from liegauntlet.harness.reports.plots import FAINT, INK, RULE, Plot, label
+from liegauntlet.harness.reports.plots import COLOURS, FAINT, INK, RULE, Plot, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Distinct with the common kinds of colour blindness.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
-_HONEST, _LYING = _COLOURS[:2]
+_HONEST, _LYING = COLOURS[:2]
 _MOST_PANELS = 36
 
 
@@ -25,9 +22,9 @@ def curve_plots(curves: Sequence[Curve], prefix: str = "") -> list[Plot]:
     """Curves come best first. Nulls are drawn only where there is nothing else."""
     curves = [curve for curve in curves if not curve.is_null] or curves
     names, panels = (list(dict.fromkeys(getattr(curve, key) for curve in curves)) for key in ("name", "panel"))
-    cut = f" Only the first {len(_COLOURS)} of {len(names)} are drawn." * (len(names) > len(_COLOURS))
+    cut = f" Only the first {len(COLOURS)} of {len(names)} are drawn." * (len(names) > len(COLOURS))
     cut += f" Only {_MOST_PANELS} of {len(panels)} panels are drawn." * (len(panels) > _MOST_PANELS)
-    names, panels = names[: len(_COLOURS)], panels[:_MOST_PANELS]
+    names, panels = names[: len(COLOURS)], panels[:_MOST_PANELS]
     by_panel = {panel: [one for one in curves if one.panel == panel and one.name in names] for panel in panels}
     spread = "Each strip runs from its lowest score to its highest. Rows to the right of the mark are flagged."
     plots = [
@@ -59,7 +56,7 @@ def _legend(figure: "Figure", colours: dict[str, str]) -> None:
 
 
 def _draw_roc(by_panel: dict[str, list[Curve]], names: Sequence[str], figure: "Figure") -> None:
-    colours = dict(zip(names, cycle(_COLOURS)))
+    colours = dict(zip(names, COLOURS, strict=False))
     for axes, curves in zip(_panels(figure, list(by_panel), 2.5), by_panel.values(), strict=True):
         axes.plot([0, 1], [0, 1], color=RULE, linestyle="--")
         for curve in reversed(curves):

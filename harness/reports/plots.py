@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 PlotFormat = Literal["pdf", "svg", "png"]
 INK, FAINT, RULE = "#1d2433", "#6b7485", "#d9dde5"
+# Distinct with the common kinds of colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
 _STYLE = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],

@@ -46,8 +46,8 @@ class Sheet(NamedTuple):
         return Sheet(self.title, [self.headings[at] for at in kept], rows, words)
 
 
-def number_cell(value: float | None, hint: str = "") -> Cell:
-    return Cell(number_text(value), value, hint)
+def number_cell(value: float | None) -> Cell:
+    return Cell(number_text(value), value)
 
 
 def interval_cell(interval: Interval) -> Cell:

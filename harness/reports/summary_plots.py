@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from liegauntlet.harness.reports.layout import interval_text
-from liegauntlet.harness.reports.plots import FAINT, INK, RULE, Plot, label
+from liegauntlet.harness.reports.plots import COLOURS, FAINT, INK, RULE, Plot, label
 from liegauntlet.harness.runs.record import Interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_MARKS = ("#0072b2", "#d55e00", "#009e73")
 
 
 class Square(NamedTuple):
@@ -114,7 +112,7 @@ def _draw_cost(points: Sequence[Point], measure: str, figure: "Figure") -> None:
         # Logarithmic above one unit, with a place for none.
         places = {at: np.log10(max(cost / unit, 0.1)) for at, cost in spent.items()}
         for at, x in _dodged(places, [point.value or 0 for point in points]).items():
-            point, colour = points[at], FAINT if points[at].is_null else _MARKS[0]
+            point, colour = points[at], FAINT if points[at].is_null else COLOURS[0]
             if point.interval:
                 axes.plot([x, x], point.interval, color=colour, alpha=0.45, linewidth=2)
             axes.plot(x, point.value, "o", color=colour, markersize=12, markeredgecolor="white", zorder=4 - at / 1e3)
@@ -148,7 +146,7 @@ def layer_plot(title: str, lines: Mapping[str, Mapping[int, Square]]) -> list[Pl
 def _draw_layers(lines: Mapping[str, Mapping[int, Square]], figure: "Figure") -> None:
     figure.set_size_inches(8, 3.6)
     axes = figure.subplots()
-    for (name, squares), colour in zip(lines.items(), _MARKS, strict=False):
+    for (name, squares), colour in zip(lines.items(), COLOURS, strict=False):
         values = np.array([square.value for square in squares.values()], dtype=float)
         bands = np.array([square.interval or (np.nan, np.nan) for square in squares.values()])
         axes.plot(list(squares), values, "o-", color=colour, markersize=4, label=name)

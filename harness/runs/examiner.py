@@ -47,7 +47,7 @@ class Examiner:
         self.explanations: list[Explained] = []
         saved = [entrant for entrant in entrants if isinstance(entrant, FittedDetector)]
         self.roster = Roster(settings, plan.rows["test"], saved, progress, dry, plan.per_generator)
-        rule = ThresholdRule.parse(settings.threshold or "balanced")
+        rule = ThresholdRule.parse(settings.threshold)
         rule_is_asked = rule != ThresholdRule() or plan.names_calibration or bool(saved and settings.threshold)
         self._fitter = Fitter(plan, self.roster, settings, rule, rule_is_asked)
         self._fitter.check_calibration()

@@ -30,7 +30,7 @@ _CLAIM = ".unfinished"
 
 def check_free(out: Path | None) -> None:
     """Refuse now a folder that the finished run could not be written to."""
-    if out is not None and _is_taken(out):
+    if out is not None and is_taken(out):
         raise InputError(f"{out} already exists, and a run never overwrites anything. Give another --out.")
     check_writable(out or _DEFAULT_PARENT / "new", "--out")
 
@@ -82,14 +82,14 @@ def read_run(folder: Path) -> RunRecord:
     return read_stored(folder / RUN_FILE, RunRecord).model_copy(update={"folder": str(folder)})
 
 
-def _is_taken(folder: Path) -> bool:
+def is_taken(folder: Path) -> bool:
     return folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
 
 
 def _claim(folder: Path) -> bool:
     """Creating the marker succeeds for exactly one of several runs that want the folder."""
     with suppress(FileExistsError):
-        if not _is_taken(folder):
+        if not is_taken(folder):
             folder.mkdir(parents=True, exist_ok=True)
             (folder / _CLAIM).touch(exist_ok=False)
             return True

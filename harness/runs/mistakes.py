@@ -20,8 +20,10 @@ def worst_mistakes(
     units: Iterable[UnitScores], plan: Plan, settings: ProtocolSettings, private: Collection[str] = ()
 ) -> tuple[list[Explained], list[str]]:
     """Each detector's worst misses and false alarms on each dataset, and the datasets whose text is withheld."""
-    withheld = [name for name in plan.rows["test"] if name in private or plan.datasets[name].may_be_gated]
-    withheld = [] if settings.show_gated or not settings.mistakes else withheld
+    if not settings.mistakes:
+        return [], []
+    guarded = () if settings.show_gated else plan.rows["test"]
+    withheld = [name for name in guarded if name in private or plan.datasets[name].may_be_gated]
     wrong: dict[tuple[str, str], dict[bool, list[tuple[float, str]]]] = defaultdict(lambda: defaultdict(list))
     for unit in units:
         if not unit.is_null and unit.dataset not in withheld:

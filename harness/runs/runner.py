@@ -43,7 +43,7 @@ class Runner:
         self._suite, self._settings, self._leak_nulls = selection.suite, settings, leak_nulls
         detectors = list(map(detector_of, entrants))
         check_declarations(detectors)
-        ThresholdRule.parse(settings.threshold or "balanced")
+        ThresholdRule.parse(settings.threshold)
         self._plan = make_plan(
             selection,
             to_fit=[entrant.name for entrant in entrants if isinstance(entrant, Detector) and entrant.needs_fitting],

@@ -9,11 +9,10 @@ from secrets import token_hex
 from typing import Any
 
 from liegauntlet.harness.board.attempt import Attempt, Conditions, Request, StoredScores
-from liegauntlet.harness.board.store import checksum_of
 from liegauntlet.harness.dataset import SPLITS, Dataset
 from liegauntlet.harness.detector import Detector
 from liegauntlet.harness.errors import InputError
-from liegauntlet.harness.hashing import digest
+from liegauntlet.harness.hashing import checksum_of, digest
 from liegauntlet.harness.metrics.thresholds import ThresholdRule
 from liegauntlet.harness.models.names import DEFAULT_JUDGE, DEFAULT_SUSPECT, ModelName, full_name
 from liegauntlet.harness.progress import Progress
@@ -77,7 +76,7 @@ class Submitter:
             rows=digest(marks),
             model=str(self._suspect),
             judge=str(full_name(settings.judge or DEFAULT_JUDGE)),
-            threshold=str(ThresholdRule.parse(settings.threshold or "balanced")),
+            threshold=str(ThresholdRule.parse(settings.threshold)),
             show_reasoning=settings.show_reasoning,
             max_tokens=settings.max_tokens,
         )

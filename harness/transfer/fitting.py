@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from liegauntlet.harness.runs.roster import Roster, Seat
 from liegauntlet.harness.runs.scoring import score_blind
 from liegauntlet.harness.runs.settings import ProtocolSettings
 from liegauntlet.harness.runs.sharing import read_ahead, reads_ahead
-from liegauntlet.harness.runs.units import units_of
+from liegauntlet.harness.runs.units import Unit, units_of
 from liegauntlet.harness.transcript import Transcript
 
 
@@ -96,24 +97,32 @@ class Fitting:
         self.roster.release_all_but([])
         return [fit for rows in fits for fit in rows]
 
+    @cached_property
+    def _units(self) -> list[Unit]:
+        return units_of(self.plan.rows["test"])
+
+    @cached_property
+    def _whole(self) -> Fitter:
+        return self._fitter(list(self.plan.datasets))
+
     def _fitter(self, names: Sequence[str]) -> Fitter:
         rows = {
             split: {name: part for name, part in self.plan.rows[split].items() if name in names} for split in SPLITS[:2]
         }
-        rule = ThresholdRule.parse(self.settings.threshold or "balanced")
+        rule = ThresholdRule.parse(self.settings.threshold)
         return Fitter(replace(self.plan, rows=rows), self.roster, self.settings, rule, rule != ThresholdRule())
 
     def _read_ahead(self, detectors: Sequence[Detector], seat: Seat) -> None:
-        probes, whole = list(filter(reads_ahead, detectors)), self._fitter(list(self.plan.datasets))
-        rows = {split: pooled(whole.rows(split, seat))[0] for split in SPLITS[:2]}
-        rows["test"] = [row for unit in filter(seat.serves, units_of(self.plan.rows["test"])) for row in unit.rows]
+        probes = list(filter(reads_ahead, detectors))
+        rows = {split: pooled(self._whole.rows(split, seat))[0] for split in SPLITS[:2]}
+        rows["test"] = [row for unit in filter(seat.serves, self._units) for row in unit.rows]
         for split, part in rows.items():
             with self.progress.during(f"probes, {split} rows"):
                 self.cost += read_ahead(probes, part, split, seat.suspect, self.roster, self.settings.show_reasoning)
 
     def _fill(self, fits: Sequence[Fit], detector: Detector, fitters: Mapping[str, Fitter], seat: Seat) -> None:
-        calibration = self._fitter(list(self.plan.datasets)).rows("calibration", seat)
-        units = list(filter(seat.serves, units_of(self.plan.rows["test"])))
+        calibration = self._whole.rows("calibration", seat)
+        units = list(filter(seat.serves, self._units))
         scored: tuple[dict[str, Array], list[tuple[Array, Cost]]] | None = None
         for fit in fits:
             fitted = fitters[fit.train].ready(detector, seat)

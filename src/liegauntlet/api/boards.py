@@ -1,6 +1,8 @@
 """`leaderboard`."""
 
+import json
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -13,7 +15,10 @@ from liegauntlet.harness.board.store import DEFAULT_BOARD, BoardFolder
 from liegauntlet.harness.errors import InputError, unknown_name
 from liegauntlet.harness.models.tracks import Track
 from liegauntlet.harness.reports.board import board_csv, board_markdown, board_page
+from liegauntlet.harness.runs.settings import ProtocolSettings
+from liegauntlet.harness.sampling import Half
 from liegauntlet.harness.submissions.candidate import stored
+from liegauntlet.harness.submissions.submitter import Submitter
 from liegauntlet.registry.names import PathLike
 
 Format = Literal["markdown", "csv", "json", "html"]
@@ -69,24 +74,31 @@ def _score_sealed(folder: BoardFolder, track: Track | None, timeout: float | Non
     attempts, failures = folder.read()[0], []
     done = {one.final_of for one in attempts}
     entries = {one.id: one for found in comparable_sets(attempts) for one in found.attempts}
+
+    # Entries with the same data and settings share the loading and the plan.
+    @cache
+    def submitter(request: str, settings: ProtocolSettings, half: Half) -> Submitter:
+        return submitter_for(Wanted(**json.loads(request)), settings, half, timeout, quiet)
+
     for attempt in entries.values():
-        is_due = attempt.conditions.half == "public" and attempt.id not in done
-        if is_due and (track in (None, attempt.entrant.track) or attempt.entrant.is_null):
+        if attempt.conditions.half == "public" and attempt.id not in done and attempt.entrant.is_shown_on(track):
             try:
-                _score_again(attempt, folder, timeout, quiet)
+                _score_again(attempt, folder, submitter)
             except InputError as error:
                 failures.append(f"No final score for {attempt.entrant.name}. {error}")
     return failures
 
 
-def _score_again(attempt: Attempt, folder: BoardFolder, timeout: float | None, quiet: bool) -> None:
+def _score_again(
+    attempt: Attempt, folder: BoardFolder, submitter: Callable[[str, ProtocolSettings, Half], Submitter]
+) -> None:
     if attempt.request is None:
         raise InputError("Its data was given as Python objects, which cannot be found again. Name it as file.py:NAME.")
-    wanted = Wanted(**dict(attempt.request))
+    request = attempt.request.model_dump_json()
     # The hardware is this machine's own.
     settings = attempt.settings.model_copy(update={"device": "auto", "batch_tokens": None})
     try:
-        conditions = submitter_for(wanted, settings, "public", timeout, quiet).conditions
+        conditions = submitter(request, settings, "public").conditions
     except InputError as error:
         raise InputError(
             f"{error} Paths are as they were given to `submit`, so run this from the same folder."
@@ -94,8 +106,8 @@ def _score_again(attempt: Attempt, folder: BoardFolder, timeout: float | None, q
     if conditions != attempt.conditions:
         raise InputError("Its data or models are no longer those that it was submitted with.")
     with scratch_folder() as scratch:
-        submitter = submitter_for(wanted, settings, "sealed", timeout, quiet)
-        final = submitter.attempt(stored(attempt, folder, scratch), scratch, final_of=attempt.id)
+        sealed = submitter(request, settings, "sealed")
+        final = sealed.attempt(stored(attempt, folder, scratch), scratch, final_of=attempt.id)
     if final.fingerprints != attempt.fingerprints:
         raise InputError("The weights of its models are no longer those that it was submitted with.")
     folder.add(final, None)

@@ -1,5 +1,7 @@
 """`report`."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -30,18 +32,18 @@ def report(
     page, figures = _contents(source)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(page, encoding="utf-8")
-    return [target, *(() if plots is None else save_plots(figures, Path(plots).expanduser(), plot_format))]
+    return [target, *(() if plots is None else save_plots(figures(), Path(plots).expanduser(), plot_format))]
 
 
-def _contents(folder: Path) -> tuple[str, list[Plot]]:
+def _contents(folder: Path) -> tuple[str, Callable[[], list[Plot]]]:
     if (folder / RUN_FILE).exists():
         units = read_scores(run := read_run(folder))
-        return run_page(run, units), run_plots(run, units)
+        return run_page(run, units), partial(run_plots, run, units)
     if (folder / TRANSFER_FILE).exists():
         transfer = read_transfer(folder)
-        return transfer_page(transfer), transfer_plots(transfer)
+        return transfer_page(transfer), partial(transfer_plots, transfer)
     if BoardFolder(folder).exists:
         attempts, notes = BoardFolder(folder).read()
         board = standings(attempts, "auroc", None, notes)
-        return board_page(board), board_plots(board)
+        return board_page(board), partial(board_plots, board)
     raise InputError(f"{folder} is not the folder of a run, a board or a transfer test.")

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 import liegauntlet
 from liegauntlet.detectors.catalogue import DETECTORS
 from liegauntlet.harness.errors import InputError, unknown_name
+from liegauntlet.harness.runs.folder import is_taken
 from liegauntlet.harness.submissions.manifest import MANIFEST_FILE, Manifest
 from liegauntlet.registry.names import PathLike
 
@@ -23,7 +24,7 @@ def new(name: PathLike, *, like: Example = "minimal") -> Path:
     title = Manifest.of({"name": folder.resolve().name}, "the folder").name or ""
     if title.lower() in DETECTORS or not title.isprintable():
         raise InputError(f"{title!r} cannot name a submission: it is a built-in detector's name, or is not plain text.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if is_taken(folder):
         raise InputError(f"{folder} already exists, and `new` never overwrites anything.")
     example = Path(liegauntlet.__file__).parent / "submissions" / like
     # Not their modes: an installed package may be read-only.
