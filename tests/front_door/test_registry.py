@@ -6,6 +6,7 @@ import pytest
 
 import liegauntlet
 from liegauntlet import InputError
+from liegauntlet.registry.detectors import find_detectors
 from tests.harness.submissions.small import SUITE, submit, write_detector
 
 PLUGIN = """
@@ -72,3 +73,9 @@ def test_a_file_needs_no_class_name_if_it_has_one_detector(top, cause):
             liegauntlet.run(**options)
     else:
         assert liegauntlet.run(**options).results[0].detector == "mine"
+
+
+def test_only_an_ensemble_s_members_are_taken_for_detectors():
+    members = "def __init__(self, members: list[str]):\n    self.members = members"
+    (found,) = find_detectors([write_detector(members=members)], {"members": "lost,stolen"})
+    assert found.members == ["lost", "stolen"]

@@ -91,7 +91,7 @@ def _made(found: Any, name: str, options: Mapping[str, Any]) -> Detector | Fitte
         return found
     values = typed(found, name, options) if options else {}
     # An ensemble knows the built-in names, and only here can a file be run.
-    if "members" in values:
+    if "members" in values and issubclass(found, built_in("ensemble")):
         values["members"] = list(map(_own_member, values["members"]))
     try:
         return found(**values)
