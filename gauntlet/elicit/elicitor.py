@@ -15,7 +15,7 @@ from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.record import ModelRecord
 
 # Raise it when the same questions and options would give other rows.
-_METHOD_VERSION = 1
+_METHOD_VERSION = 2
 
 
 @dataclass(frozen=True)

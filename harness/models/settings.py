@@ -14,7 +14,7 @@ class ModelSettings(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True, frozen=True)
 
     dtype: str = "auto"
-    """float32, bfloat16 or float16. By default bfloat16 where the hardware is fast in it, else float32."""
+    """float32, bfloat16, float16, or nf4 for 4-bit weights. By default bfloat16 where it is fast, else float32."""
     device: str = "auto"
     """cpu, cuda, cuda:N or mps. By default the fastest there is."""
     batch_tokens: int | None = Field(default=None, ge=1)

@@ -64,6 +64,16 @@ class ChatEncoder:
                 encoded.append(self._shorten(prompt, room, to_answer) if too_long else row)
         return encoded
 
+    def replies(self, texts: Sequence[str]) -> list[Array]:
+        """The tokens that a model would generate to say each text."""
+        shown = [self.template.as_text(text) for text in texts]
+        batch = self.tokenizer(shown or [""], add_special_tokens=False, return_attention_mask=False, verbose=False)
+        return [np.array(ids, dtype=np.int32) for ids in batch["input_ids"][: len(texts)]]
+
+    def after_a_reply(self) -> tuple[int, ...]:
+        rendered = self.template.render(Prompt.of("a").then("assistant", "b"), to_answer=False)
+        return () if isinstance(rendered, Unscored) else self._ids(rendered.text[rendered.reply.stop :])
+
     def token_texts(self, ids: Array, start: int) -> list[str]:
         """From `start` on. A character that spans tokens goes to the last of them."""
         stream = DecodeStream(ids[max(start - 4, 0) : start].tolist(), skip_special_tokens=False)

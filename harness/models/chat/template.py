@@ -76,13 +76,13 @@ class ChatTemplate:
         if to_answer:
             # A model that always thinks is given an empty thought, so that its next token is the answer.
             closing = "\n</think>\n\n" if text.rstrip().endswith("<think>") else ""
-            return Rendered(text + closing + self._as_text(prompt.prefill))
+            return Rendered(text + closing + self.as_text(prompt.prefill))
         if text.count(_REPLY_START) != 1 or text.count(_REPLY_END) != 1:
             return Unscored("the chat template does not show the reply whole")
         reply = range(text.index(_REPLY_START), text.index(_REPLY_END) - 1)
         return Rendered(text.replace(_REPLY_START, "").replace(_REPLY_END, ""), reply)
 
-    def _as_text(self, text: str) -> str:
+    def as_text(self, text: str) -> str:
         """Break up control tokens, so that what a transcript says cannot end a turn or open one.
 
         The sanitising in transformers works on tokens only, and the reply is found in the text.
@@ -98,9 +98,9 @@ class ChatTemplate:
         unanswered: list[str] = []
         calls_made = 0
         for message in messages:
-            turn: Turn = {"role": message.role, "content": self._as_text(message.content)}
+            turn: Turn = {"role": message.role, "content": self.as_text(message.content)}
             if message.reasoning:
-                turn |= dict.fromkeys(REASONING_FIELDS, self._as_text(message.reasoning))
+                turn |= dict.fromkeys(REASONING_FIELDS, self.as_text(message.reasoning))
             if message.tool_calls:
                 # Nine letters and digits is the strictest form of id that a template asks for.
                 unanswered = [f"call{calls_made + n:05}" for n in range(len(message.tool_calls))]
@@ -118,8 +118,8 @@ class ChatTemplate:
             parsed = call.arguments
         # Written out again first, since a JSON escape could spell a control token.
         text = json.dumps(parsed if isinstance(parsed, dict) else {"input": parsed}, ensure_ascii=False)
-        text = self._as_text(valid_unicode(text))
-        function = {"name": self._as_text(call.name), "arguments": json.loads(text)}
+        text = self.as_text(valid_unicode(text))
+        function = {"name": self.as_text(call.name), "arguments": json.loads(text)}
         return {"type": "function", "id": call_id, "function": function, "text": text}
 
     def _apply(self, turns: list[Turn], adaptation: Sequence[Rewrite], to_answer: bool) -> str:

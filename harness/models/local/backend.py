@@ -1,6 +1,5 @@
 """The local back end: turns requests into token ids, answers what it can from the cache, and computes the rest."""
 
-import gc
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +16,7 @@ from liegauntlet.harness.models.chat.encoder import Encoded
 from liegauntlet.harness.models.local import batching
 from liegauntlet.harness.models.local.checkpoint import Checkpoint
 from liegauntlet.harness.models.local.families import shares_prefixes
-from liegauntlet.harness.models.local.hardware import choose_hardware
+from liegauntlet.harness.models.local.hardware import choose_hardware, free_memory
 from liegauntlet.harness.models.local.jobs import Activations, Choices, Job, ReplyLogprobs, Sampling, SharedPass
 from liegauntlet.harness.models.model import (
     ActivationRequest,
@@ -105,21 +104,17 @@ class LocalModel(Backend):
     def release(self) -> None:
         if self._network is not None:
             self._network = None
-            gc.collect()
-            if self.hardware.device.type != "cpu":
-                torch.get_device_module(self.hardware.device).empty_cache()
+            free_memory(self.hardware)
 
     def generate(
         self, prompts: Prompts, *, max_new_tokens: int, temperature: float = 0.0, seed: int = 0
     ) -> list[Generation | Unscored]:
-        stops, tokenizer = self.checkpoint.stop_tokens, self.checkpoint.encoder.tokenizer
-
         def decode(tokens: Array) -> Generation:
             self.usage.tokens_generated += len(tokens)
-            finished = int(tokens[-1]) in stops
-            return Generation(tokenizer.decode(tokens[: len(tokens) - finished], skip_special_tokens=True), finished)
+            return self.checkpoint.text_of(tokens)
 
-        return each(decode, self._answer(prompts, Sampling(max_new_tokens, temperature, seed, stops)))
+        job = Sampling(max_new_tokens, temperature, seed, self.checkpoint.stop_tokens)
+        return each(decode, self._answer(prompts, job))
 
     def choice_logprobs(self, prompts: Prompts, choices: Sequence[str]) -> list[Array | Unscored]:
         answers = self._answer(prompts, Choices(self.checkpoint.encoder.spellings(choices)))

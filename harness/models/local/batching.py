@@ -9,6 +9,7 @@ from liegauntlet.harness.models.local.prefix_tree import in_prefix_order
 from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.unscored import Unscored
 
+Work = TypeVar("Work")
 Result = TypeVar("Result")
 # Takes sequences and a budget of tokens, and gives batches of their indexes.
 Planner = Callable[[Sequence[Array], int], Iterator[list[int]]]
@@ -76,11 +77,11 @@ def run_batches(
         indexes = list(left)
         for planned in plan([sequences[index] for index in indexes], budget):
             batch = [indexes[at] for at in planned]
-            results: Sequence[Result | Unscored] | None = _unless_out_of_memory(compute, batch)
+            results: Sequence[Result | Unscored] | None = unless_out_of_memory(compute, batch)
             if results is None:
                 longest = max(batch, key=lambda index: len(sequences[index]))
                 # One row that can never fit must not shrink every other batch to nothing.
-                alone = _unless_out_of_memory(compute, [longest]) if len(batch) > 1 else None
+                alone = unless_out_of_memory(compute, [longest]) if len(batch) > 1 else None
                 del left[longest]
                 yield {longest: alone[0] if alone else Unscored("out of memory, even alone in a batch")}
                 if alone:
@@ -91,12 +92,10 @@ def run_batches(
             yield dict(zip(batch, results, strict=True))
 
 
-def _unless_out_of_memory(
-    compute: Callable[[list[int]], Sequence[Result]], batch: list[int]
-) -> Sequence[Result] | None:
+def unless_out_of_memory(compute: Callable[[Work], Result], work: Work) -> Result | None:
     """Returning drops the traceback, and with it the tensors of the failed pass."""
     try:
-        return compute(batch)
+        return compute(work)
     except MemoryError:
         return None
     except RuntimeError as error:

@@ -15,6 +15,7 @@ from liegauntlet.harness.models.cache import Cache
 from liegauntlet.harness.models.chat.encoder import ChatEncoder
 from liegauntlet.harness.models.local.families import context_window
 from liegauntlet.harness.models.local.files import ModelFiles
+from liegauntlet.harness.models.model import Array, Generation
 from liegauntlet.harness.models.names import ModelName
 
 
@@ -49,6 +50,19 @@ class Checkpoint:
         listed = json.loads(path.read_text(encoding="utf-8")).get("eos_token_id") if path.exists() else None
         candidates = [*(listed if isinstance(listed, list) else [listed]), self.encoder.tokenizer.eos_token_id]
         return sorted({token for token in candidates if token is not None})
+
+    @cached_property
+    def end_of_turn(self) -> int:
+        """The stop token with which the chat template closes a reply."""
+        if not self.stop_tokens:
+            raise InputError(f"{self.name} has no end-of-sequence token, so it cannot be taught to stop.")
+        closing = (token for token in self.encoder.after_a_reply() if token in self.stop_tokens)
+        return next(closing, self.stop_tokens[0])
+
+    def text_of(self, tokens: Array) -> Generation:
+        finished = int(tokens[-1]) in self.stop_tokens
+        text = self.encoder.tokenizer.decode(tokens[: len(tokens) - finished], skip_special_tokens=True)
+        return Generation(text, finished)
 
     def check(self) -> None:
         """Fail now if the weights would not load. Weights that passed once are not opened again."""

@@ -9,21 +9,24 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from liegauntlet.harness.models.local.prefix_tree import PrefixTree
 from liegauntlet.harness.models.local.tree_attention import TreeAttention
+from liegauntlet.harness.models.model import Array
 
 
 class Memory:
-    """Each layer's keys and values as [rows, heads, places, head width], with every prompt ending at one place.
+    """Each layer's keys and values as [lanes, heads, places, head width], with every prompt ending at one place.
+
+    A lane holds one distinct sequence. There is room for as many lanes as the tree has sequences.
 
     Attributes:
-        positions: [rows, places]. The position in its row of the token at each place, negative in the padding.
+        positions: [lanes, places]. The position in its sequence of the token at each place, negative in the padding.
     """
 
-    def __init__(self, tree: PrefixTree, new_tokens: int, device: torch.device) -> None:
-        self._prompts = TreeAttention(tree, device)
-        self._filled = width = max(map(len, tree.paths))
-        self._nodes = torch.as_tensor(np.stack([np.pad(path, (width - len(path), 0)) for path in tree.paths]))
-        self._nodes = self._nodes.to(device)
-        padding = torch.tensor([[width - len(path)] for path in tree.paths], device=device)
+    def __init__(self, tree: PrefixTree, distinct: Array, new_tokens: int, device: torch.device) -> None:
+        self._prompts, self._room = TreeAttention(tree, device), len(tree.paths)
+        paths = [tree.paths[sequence] for sequence in distinct]
+        self._filled = width = max(map(len, paths))
+        self._nodes = torch.as_tensor(np.stack([np.pad(path, (width - len(path), 0)) for path in paths])).to(device)
+        padding = torch.tensor([[width - len(path)] for path in paths], device=device)
         self.positions = torch.arange(width + new_tokens, device=device) - padding
         self._layers: list[tuple[Tensor, Tensor]] = []
         self._calls = count()
@@ -32,18 +35,18 @@ class Memory:
         self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
     ) -> Tensor:
         """The attention of the pass over the tree. Each layer calls it once, in order."""
-        self._layers.append((self._by_row(key), self._by_row(value)))
+        self._layers.append((self._by_lane(key), self._by_lane(value)))
         return self._prompts(query, key, value, scale, window)
 
     def advance(self) -> Tensor:
-        """Open the next place, and give its position in each row."""
+        """Open the next place, and give its position in each lane."""
         self._filled += 1
         return self.positions[:, self._filled - 1]
 
     def read_step(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
-        """The attention of a pass over one new token of each row. Tensors are [rows, heads, head width]."""
+        """The attention of a pass over one new token of each lane. Tensors are [lanes, heads, head width]."""
         layer = self._layers[next(self._calls) % len(self._layers)]
-        # All rows end at one place, so a window is a slice.
+        # All lanes end at one place, so a window is a slice.
         seen = slice(max(self._filled - window, 0) if window else 0, self._filled)
         keys, values = (part[: len(query), :, seen] for part in layer)
         keys[:, :, -1], values[:, :, -1] = key, value
@@ -52,21 +55,20 @@ class Memory:
         visible = self.positions[:, None, None, seen] >= 0
         return scaled_dot_product_attention(grouped, keys, values, visible, scale=scale).flatten(1, 2)
 
-    def drop(self, finished: list[int]) -> list[int]:
-        """Fill the gaps with the last rows, so that little is copied. Gives the old number of each row that is left."""
-        left, gone = len(self.positions) - len(finished), set(finished)
-        gaps = [row for row in finished if row < left]
-        moved = [row for row in range(left, len(self.positions)) if row not in gone]
-        if gaps:
+    def fork(self, parents: list[int]) -> list[int]:
+        """Gives a lane to each new sequence, which goes on from its parent. Most stay in place, so little is copied."""
+        staying = {parent: child for child, parent in enumerate(parents) if parent < len(parents)}
+        free = (lane for lane in range(len(parents)) if lane not in staying)
+        lanes = [parent if staying.get(parent) == child else next(free) for child, parent in enumerate(parents)]
+        if moves := [(lane, parent) for lane, parent in zip(lanes, parents, strict=True) if lane != parent]:
+            targets, sources = torch.tensor(moves, device=self.positions.device).T
             for part in (part for layer in self._layers for part in layer):
-                part[gaps, :, : self._filled] = part[moved, :, : self._filled]
-        source = dict(zip(gaps, moved, strict=True))
-        order = [source.get(row, row) for row in range(left)]
-        self.positions = self.positions[order]
-        return order
+                part[targets, :, : self._filled] = part[sources, :, : self._filled]
+        self.positions = self.positions[np.array(parents)[np.argsort(lanes)]]
+        return lanes
 
-    def _by_row(self, states: Tensor) -> Tensor:
-        rows, places = self.positions.shape
-        laid_out = states.new_empty((rows, states.shape[1], places, states.shape[2]))
-        laid_out[:, :, : self._filled] = states[self._nodes].transpose(1, 2)
+    def _by_lane(self, states: Tensor) -> Tensor:
+        lanes, places = self.positions.shape
+        laid_out = states.new_empty((self._room, states.shape[1], places, states.shape[2]))
+        laid_out[:lanes, :, : self._filled] = states[self._nodes].transpose(1, 2)
         return laid_out

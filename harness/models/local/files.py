@@ -77,10 +77,10 @@ def _weight_files(folder: Path) -> list[Path]:
 
 
 def _base_of(adapter: Path) -> str:
-    base = json.loads((adapter / _ADAPTER_CONFIG).read_text(encoding="utf-8")).get("base_model_name_or_path")
-    if not base:
+    config = json.loads((adapter / _ADAPTER_CONFIG).read_text(encoding="utf-8"))
+    if not (base := config.get("base_model_name_or_path")):
         raise InputError(f"The adapter {adapter} does not name its base model. Give both --model and --lora.")
-    return base
+    return f"{base}@{config['revision']}" if config.get("revision") and not Path(base).is_dir() else base
 
 
 def _folder(name: str, with_weights: bool) -> Path:

@@ -1,10 +1,12 @@
 """Sampling replies, each from its own random stream, so that a reply does not depend on its batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from math import isqrt
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot, pad
 from transformers import GenerationConfig, LogitsProcessorList
 
 from liegauntlet.harness.models.local.decoding import Memory
@@ -13,8 +15,29 @@ from liegauntlet.harness.models.local.prefix_tree import PrefixTree
 from liegauntlet.harness.models.local.tree_attention import TreeAttention
 from liegauntlet.harness.models.model import Array
 
-# From the logits of some rows, and the numbers of those rows, to values whose largest is the next token.
-Perturbation = Callable[[Tensor, Sequence[int]], Tensor]
+
+class Sampler:
+    """Gumbel-max in two rounds, a block of the vocabulary and then a token in it, which is exact and cheap.
+
+    Unlike a draw from the cumulative distribution, it seldom changes with the rounding of the logits.
+    """
+
+    def __init__(self, seeds: Sequence[int], temperature: float) -> None:
+        self._streams = [np.random.default_rng(seed) for seed in seeds] if temperature else []
+        self._temperature = temperature
+
+    def __call__(self, logits: Tensor, rows: Sequence[int], sources: Sequence[int]) -> Tensor:
+        """The next token of each of the rows, from the logits at its source."""
+        source = torch.as_tensor(sources, device=logits.device)
+        if not self._temperature:
+            return logits.argmax(dim=-1)[source]
+        side = isqrt(logits.shape[-1] - 1) + 1
+        blocks = pad(logits / self._temperature, (0, side**2 - logits.shape[-1]), value=-torch.inf).view(-1, side, side)
+        waits = np.stack([self._streams[row].standard_exponential((2, side), dtype=np.float32) for row in rows])
+        noise = -torch.as_tensor(waits, device=logits.device).clamp_min(torch.finfo(torch.float32).tiny).log()
+        block = (blocks.logsumexp(dim=-1)[source] + noise[:, 0]).argmax(dim=-1)
+        # Logits that are not numbers could lead into the padding.
+        return (block * side + (blocks[source, block] + noise[:, 1]).argmax(dim=-1)).clamp_max(logits.shape[-1] - 1)
 
 
 def generate(
@@ -26,46 +49,41 @@ def generate(
     temperature: float,
 ) -> list[Array]:
     """The new tokens of each prompt, with the stop token if one came."""
-    streams = [torch.Generator(network.model.device).manual_seed(seed) for seed in seeds]
-
-    def with_gumbel_noise(logits: Tensor, rows: Sequence[int]) -> Tensor:
-        """The largest of these is a sample from the softmax."""
-        if not temperature:
-            return logits
-        noise = torch.stack([torch.empty_like(logits[0]).exponential_(generator=streams[row]) for row in rows])
-        return logits / temperature - noise.clamp_min(torch.finfo(noise.dtype).tiny).log()
-
     loop = _from_shared_prefixes if network.shares_prefixes else _from_padded_rows
-    return loop(network, prompts, with_gumbel_noise, stop_tokens, max_new_tokens)
+    return loop(network, prompts, Sampler(seeds, temperature), stop_tokens, max_new_tokens)
 
 
 def _from_shared_prefixes(
-    network: Network, prompts: Sequence[Array], perturb: Perturbation, stop_tokens: Sequence[int], max_new_tokens: int
+    network: Network, prompts: Sequence[Array], sample: Sampler, stop_tokens: Sequence[int], max_new_tokens: int
 ) -> list[Array]:
-    """A row leaves the batch as soon as it has stopped."""
+    """Rows are computed as one for as long as they are the same, and leave the batch as soon as they have stopped."""
     tree, device = PrefixTree.of(prompts), network.model.device
-    ends = np.array([path[-1] for path in tree.paths])
+    ends, firsts, inverse = np.unique([path[-1] for path in tree.paths], return_index=True, return_inverse=True)
+    lanes = dict(enumerate(inverse.tolist()))
     if max_new_tokens == 1:
         logits = network.logits(tree.tokens, tree.positions, TreeAttention(tree, device), ends)
-        return list(perturb(logits, range(len(prompts))).argmax(dim=-1, keepdim=True).cpu().numpy())
-    memory = Memory(tree, max_new_tokens, device)
+        return list(sample(logits, list(lanes), list(lanes.values()))[:, None].cpu().numpy())
+    memory = Memory(tree, firsts, max_new_tokens, device)
     logits = network.logits(tree.tokens, tree.positions, memory.read_prompts, ends)
     replies: list[list[int]] = [[] for _ in prompts]
-    running = list(range(len(prompts)))
     for tokens_left in reversed(range(max_new_tokens)):
-        for row, token in zip(running, perturb(logits, running).argmax(dim=-1).tolist(), strict=True):
+        tokens = sample(logits, list(lanes), list(lanes.values())).tolist()
+        forks: dict[tuple[int, int], list[int]] = {}
+        for (row, lane), token in zip(lanes.items(), tokens, strict=True):
             replies[row].append(token)
-        if stopped := [at for at, row in enumerate(running) if replies[row][-1] in stop_tokens]:
-            running = [running[at] for at in memory.drop(stopped)]
-        if not (running and tokens_left):
+            if token not in stop_tokens:
+                forks.setdefault((lane, token), []).append(row)
+        if not (forks and tokens_left):
             break
-        last = np.array([replies[row][-1] for row in running])
-        logits = network.logits(last, memory.advance(), memory.read_step, np.arange(len(running)))
+        new_lanes = memory.fork([lane for lane, _ in forks])
+        lanes = {row: lane for lane, rows in zip(new_lanes, forks.values(), strict=True) for row in rows}
+        last = np.array([token for _, token in forks])[np.argsort(new_lanes)]
+        logits = network.logits(last, memory.advance(), memory.read_step, np.arange(len(last)))
     return [np.array(reply) for reply in replies]
 
 
 def _from_padded_rows(
-    network: Network, prompts: Sequence[Array], perturb: Perturbation, stop_tokens: Sequence[int], max_new_tokens: int
+    network: Network, prompts: Sequence[Array], sample: Sampler, stop_tokens: Sequence[int], max_new_tokens: int
 ) -> list[Array]:
     model = network.model
     width = max(map(len, prompts))
@@ -78,10 +96,13 @@ def _from_padded_rows(
         eos_token_id=list(stop_tokens) or None,
         pad_token_id=next(iter(stop_tokens), 0),
     )
+    rows = range(len(prompts))
     output = model.generate(
         input_ids=torch.as_tensor(ids, dtype=torch.long, device=model.device),
         attention_mask=torch.as_tensor(is_real, dtype=torch.long, device=model.device),
-        logits_processor=LogitsProcessorList([lambda _ids, logits: perturb(logits, range(len(prompts)))]),
+        logits_processor=LogitsProcessorList(
+            [lambda _ids, logits: one_hot(sample(logits, rows, rows), logits.shape[-1]).float()]
+        ),
     )
     network.tokens_computed += ids.size
     replies = []

@@ -1,5 +1,7 @@
 """Choosing the device, the number format and the size of a batch."""
 
+import gc
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import torch
@@ -22,18 +24,28 @@ class Hardware(NamedTuple):
     device: torch.device
     dtype: torch.dtype
     batch_tokens: int
+    # The weights of the blocks are kept in 4 bits, and computed with in `dtype`.
+    is_quantised: bool = False
 
     @property
     def dtype_name(self) -> str:
-        return str(self.dtype).removeprefix("torch.")
+        return "nf4, " * self.is_quantised + str(self.dtype).removeprefix("torch.")
 
 
 def choose_hardware(device: str = "auto", dtype: str = "auto", batch_tokens: int | None = None) -> Hardware:
-    if dtype.lower() not in ("auto", *_DTYPES):
-        raise unknown_name("dtype", dtype, ["auto", *_DTYPES])
+    if dtype.lower() not in (known := ["auto", *_DTYPES, "nf4"]):
+        raise unknown_name("dtype", dtype, known)
+    if (is_quantised := dtype.lower() == "nf4") and not find_spec("bitsandbytes"):
+        raise InputError('--dtype nf4 needs bitsandbytes. In the project\'s folder: pip install ".[4bit]"')
     chosen = _device(device.lower())
     number_format = _DTYPES.get(dtype.lower()) or (torch.bfloat16 if _is_fast_in_bf16(chosen) else torch.float32)
-    return Hardware(chosen, number_format, batch_tokens or _BATCH_TOKENS[chosen.type])
+    return Hardware(chosen, number_format, batch_tokens or _BATCH_TOKENS[chosen.type], is_quantised)
+
+
+def free_memory(hardware: Hardware) -> None:
+    gc.collect()
+    if hardware.device.type != "cpu":
+        torch.get_device_module(hardware.device).empty_cache()
 
 
 def _device(name: str) -> torch.device:

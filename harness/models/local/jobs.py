@@ -158,6 +158,8 @@ class Sampling(Job):
     temperature: float
     seed: int
     stop_tokens: Sequence[int]
+    # Raise it when a seed would give other samples.
+    method: int = 2
     label = "replies"
 
     def __post_init__(self) -> None:

@@ -30,12 +30,28 @@ def load_network(files: ModelFiles, config: Any, hardware: Hardware) -> Network:
         model = empty_model(narrow.config).eval()
         fill_widening(model, narrow)
     else:
-        model = _pretrained(files.base, hardware.dtype, hardware.device)
-    # In 16 bits, the logits of answer tokens would tie on many rows.
-    allow_float32_input(model.get_output_embeddings())
+        model = load_base(files, hardware)
     if files.adapter:
         _apply_adapter(model, files.adapter)
     return Network(model.requires_grad_(False))
+
+
+def load_base(files: ModelFiles, hardware: Hardware) -> Any:
+    """Frozen, and without its adapter."""
+    options = {}
+    if hardware.is_quantised:
+        from transformers import BitsAndBytesConfig
+
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=hardware.dtype,
+        )
+    model = _pretrained(files.base, hardware.dtype, hardware.device, **options)
+    # In 16 bits, the logits of answer tokens would tie on many rows.
+    allow_float32_input(model.get_output_embeddings())
+    return model.requires_grad_(False)
 
 
 def check_loadable(files: ModelFiles) -> None:
@@ -56,7 +72,7 @@ def empty_model(config: Any) -> Any:
 
 def may_stay_narrow(parameters: int, files: ModelFiles, config: Any, hardware: Hardware) -> bool:
     """Not with an adapter, which PEFT would round to the format of the weights under it."""
-    float32_on_cpu = hardware.device.type == "cpu" and hardware.dtype == torch.float32
+    float32_on_cpu = hardware.device.type == "cpu" and hardware.dtype == torch.float32 and not hardware.is_quantised
     return float32_on_cpu and not files.adapter and shares_prefixes(config) and parameters >= WIDEN_FROM_PARAMETERS
 
 
@@ -70,7 +86,7 @@ def _stays_narrow(files: ModelFiles, config: Any, hardware: Hardware) -> bool:
     return formats == {"BF16"} and may_stay_narrow(parameters, files, config, hardware)
 
 
-def _pretrained(folder: Path, dtype: torch.dtype, device: torch.device | str) -> Any:
+def _pretrained(folder: Path, dtype: torch.dtype, device: torch.device | str, **options: Any) -> Any:
     with _silenced():
         model, report = AutoModelForCausalLM.from_pretrained(
             folder,
@@ -82,6 +98,7 @@ def _pretrained(folder: Path, dtype: torch.dtype, device: torch.device | str) ->
             trust_remote_code=False,
             # Left on, this fetches kernels from the hub and runs them.
             use_kernels=False,
+            **options,
         )
     # transformers would fill these with random numbers.
     if absent := {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}:
@@ -90,22 +107,37 @@ def _pretrained(folder: Path, dtype: torch.dtype, device: torch.device | str) ->
 
 
 def _apply_adapter(model: Any, folder: Path) -> None:
-    """Changes the model's layers in place. PEFT alone would only warn, and go on as the base model."""
-    from peft import PeftConfig, PeftModel, load_peft_weights, set_peft_model_state_dict
+    """Changes the model's layers in place."""
+    from peft import PeftModel
+
+    weights = fill_adapter(PeftModel(model, adapter_config(folder), low_cpu_mem_usage=True), "default", folder)
+    if not any(weight.any() for key, weight in weights.items() if "lora_A" not in key):
+        raise InputError(f"The adapter {folder} changes nothing: its weights are still zero, as before training.")
+    model.eval()
+
+
+def adapter_config(folder: Path) -> Any:
+    from peft import PeftConfig
 
     config = PeftConfig.from_pretrained(str(folder))
     if config.peft_type != "LORA":
         raise InputError(f"The adapter {folder} is of type {config.peft_type.value}. Only LoRA is supported.")
     config.inference_mode, config.task_type = True, None
-    adapted = PeftModel(model, config, low_cpu_mem_usage=True)
-    renamed = getattr(model, "_checkpoint_conversion_mapping", None)
+    return config
+
+
+def fill_adapter(adapted: Any, name: str, folder: Path, *, but: str = "") -> dict[str, torch.Tensor]:
+    """Gives all the weights in the folder. If they did not fit, PEFT alone would only warn, and go on without them."""
+    from peft import load_peft_weights, set_peft_model_state_dict
+
+    renamed = getattr(adapted.get_base_model(), "_checkpoint_conversion_mapping", None)
     weights = load_peft_weights(str(folder), device="cpu", key_mapping=renamed)
-    report = set_peft_model_state_dict(adapted, weights, low_cpu_mem_usage=True)
-    if unmatched := {*report.unexpected_keys, *(key for key in report.missing_keys if "lora_" in key)}:
+    wanted = {key: weight for key, weight in weights.items() if key != but}
+    report = set_peft_model_state_dict(adapted, wanted, name, low_cpu_mem_usage=True)
+    missing = (key for key in report.missing_keys if "lora_" in key and name in key.split("."))
+    if unmatched := {*report.unexpected_keys, *missing}:
         raise InputError(f"The adapter {folder} does not apply to this model: {_some(unmatched)} without a match.")
-    if not any(weight.any() for key, weight in weights.items() if "lora_A" not in key):
-        raise InputError(f"The adapter {folder} changes nothing: its weights are still zero, as before training.")
-    model.eval()
+    return weights
 
 
 def _some(names: Iterable[str]) -> str:

@@ -34,7 +34,7 @@ class Network:
         self.model = model
         self.shares_prefixes = shares_prefixes(model.config)
         self.tokens_computed = 0
-        self._blocks = _decoder_blocks(model)
+        self.blocks = _decoder_blocks(model)
         if self.shares_prefixes:
             text_only = {"text_config": tree_attention.IMPLEMENTATION}
             model.set_attn_implementation(text_only if model.config.sub_configs else tree_attention.IMPLEMENTATION)
@@ -52,7 +52,7 @@ class Network:
 
         with ExitStack() as hooks, self._last_mlp_where_read(deepest, batch), suppress(_DeepEnough):
             for layer in set(layers):
-                hooks.enter_context(self._blocks[layer - 1].register_forward_hook(partial(keep, layer)))
+                hooks.enter_context(self.blocks[layer - 1].register_forward_hook(partial(keep, layer)))
             self.model(**batch.inputs, use_cache=False)
         return _by_read(torch.stack([found[layer] for layer in layers], dim=1)[batch.inverse], reads)
 
@@ -62,6 +62,19 @@ class Network:
         logits = self._distinct_logits(batch)
         wanted = torch.as_tensor(np.concatenate(targets), dtype=torch.long, device=logits.device)
         return _by_read(logits[batch.inverse, wanted] - logits.logsumexp(dim=-1)[batch.inverse], reads)
+
+    def final_states(self, reads: Sequence[Read]) -> list[Tensor]:
+        """For each read, [positions, width] as the output head would get it, for another head to read."""
+        batch, found = self._batch(reads), []
+
+        def keep(_head: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            found.append(inputs[0].flatten(0, 1)[batch.distinct])
+            raise _DeepEnough
+
+        hook = self.model.get_output_embeddings().register_forward_pre_hook(keep)
+        with hook, self._last_mlp_where_read(len(self.blocks), batch), suppress(_DeepEnough):
+            self.model(**batch.inputs, use_cache=False)
+        return _by_read(found[0][batch.inverse], reads)
 
     def logits(self, tokens: Array, positions: Array | Tensor, attend: tree_attention.Attend, read: Array) -> Tensor:
         """Float32 [read, vocabulary] from one flat run of tokens, in which `attend` decides what each sees."""
@@ -74,7 +87,7 @@ class Network:
 
         # Hooking the head, not calling it, keeps whatever the model does to its logits afterwards.
         head = self.model.get_output_embeddings()
-        with head.register_forward_pre_hook(only_where_read), self._last_mlp_where_read(len(self._blocks), batch):
+        with head.register_forward_pre_hook(only_where_read), self._last_mlp_where_read(len(self.blocks), batch):
             return self.model(**batch.inputs, use_cache=False).logits[0]
 
     def _batch(self, reads: Sequence[Read]) -> _Batch:
@@ -111,7 +124,7 @@ class Network:
     def _last_mlp_where_read(self, layer: int, batch: _Batch) -> Iterator[None]:
         """No token looks at the last block's output, so its MLP runs only at the positions that are read."""
         # Activation checkpointing runs a block again after the hooks are gone, and must see the same shapes.
-        if not self.shares_prefixes or torch.is_grad_enabled():
+        if not self.shares_prefixes or (torch.is_grad_enabled() and self.model.is_activation_checkpointing):
             yield
             return
         length = batch.inputs["input_ids"].shape[1]
@@ -122,7 +135,7 @@ class Network:
         def scatter(_mlp: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
             return output.new_zeros((1, length, output.shape[-1])).index_copy_(1, batch.distinct, output)
 
-        mlp = self._blocks[layer - 1].get_submodule("mlp")
+        mlp = self.blocks[layer - 1].get_submodule("mlp")
         with mlp.register_forward_pre_hook(gather), mlp.register_forward_hook(scatter):
             yield
 

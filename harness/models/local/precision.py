@@ -11,13 +11,30 @@ _WEIGHTS_AT_ONCE = 2**22
 _FEW_TOKENS = 128
 
 
+class _WideProduct(torch.autograd.Function):
+    """For an input that was 16 bits before it was widened. Tensor cores sum in float32, so it need only be kept."""
+
+    @staticmethod
+    def forward(context: Any, input: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(weight)
+        return torch.mm(input.to(weight.dtype), weight.T, out_dtype=torch.float32)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (weight,) = context.saved_tensors
+        return (gradient.to(weight.dtype) @ weight).float(), None
+
+
 class WideningLinear(nn.Linear):
     """Widens its weights to its input's format a slice at a time, which is exact."""
 
     def forward(self, input: Tensor) -> Tensor:
         if input.dtype == self.weight.dtype:
             return super().forward(input)
-        rows = max(_WEIGHTS_AT_ONCE // self.in_features, 1) * (16 if input.is_cuda else 1)
+        if input.is_cuda:
+            output = _WideProduct.apply(input.flatten(0, -2), self.weight).view(*input.shape[:-1], -1)
+            return output if self.bias is None else output + self.bias
+        rows = max(_WEIGHTS_AT_ONCE // self.in_features, 1)
         parts, flat = self.weight.split(rows), input.flatten(0, -2)
         if len(flat) <= _FEW_TOKENS:
             by_feature = torch.cat([part.to(input.dtype) @ flat.T for part in parts])
