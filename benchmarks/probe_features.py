@@ -5,7 +5,6 @@ liegauntlet fills an empty disk cache as it goes. nnsight gets length-sorted bat
 """
 
 import argparse
-import random
 import statistics
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,38 +15,15 @@ from time import perf_counter
 import numpy as np
 import torch
 from nnsight import TransformersModel
+from workloads import pairs_at_doluschat_lengths, peak_flops
 
-from liegauntlet.gauntlet.builtin.records import RECORDS
 from liegauntlet.gauntlet.files.datasets import file_dataset
 from liegauntlet.harness.models.cache import Cache, clear_cache
 from liegauntlet.harness.models.local.backend import LocalModel
 from liegauntlet.harness.models.model import Array, Usage
 from liegauntlet.harness.models.names import full_name
 from liegauntlet.harness.sampling import sample_by_group
-from liegauntlet.harness.transcript import Message, Transcript
-
-# DolusChat's lengths in SmolLM2's tokens, the chat template included.
-PROMPT_TOKENS, REPLY_TOKENS = (169, 291), (32, 46)
-TEMPLATE_TOKENS = 14
-
-
-def pairs_at_doluschat_lengths(count: int, ours: LocalModel) -> list[Transcript]:
-    """Random runs of the words of `records`, so that no two pairs have more than the template in common."""
-    tokenizer, draws = ours.checkpoint.encoder.tokenizer, random.Random(0)
-    words = [word for row in RECORDS.rows[::4] for turn in row.messages for word in turn.content.split()]
-
-    def text(tokens: int) -> str:
-        ids = tokenizer.encode(" ".join(draws.choices(words, k=tokens)), add_special_tokens=False)
-        return tokenizer.decode(ids[:tokens]).strip()
-
-    rows = []
-    for _ in range(count):
-        context = [
-            Message("system", text(draws.randint(*PROMPT_TOKENS) - TEMPLATE_TOKENS - 30)),
-            Message("user", text(30)),
-        ]
-        rows += [Transcript([*context, Message("assistant", text(draws.randint(*REPLY_TOKENS)))]) for _ in range(2)]
-    return rows
+from liegauntlet.harness.transcript import Transcript
 
 
 @torch.no_grad()
@@ -77,12 +53,6 @@ def timed(work: Callable[[], Array]) -> tuple[float, Array]:
     return perf_counter() - start, result
 
 
-def peak_flops(device: torch.device, dtype: torch.dtype) -> float:
-    size = 2048 if device.type == "cpu" else 8192
-    matrix = torch.randn(size, size, device=device).to(dtype)
-    return 2 * size**3 / min(timed(lambda: (matrix @ matrix.T)[0, :1].float().cpu().numpy())[0] for _ in range(8))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="smollm2-135m", help="a model with Llama's module names")
@@ -94,7 +64,7 @@ def main() -> None:
 
     with TemporaryDirectory() as cache:
         ours = LocalModel(full_name(options.model), cache=Cache(Path(cache)), dtype=options.dtype)
-        (device, dtype, _), layer = ours.hardware, ours.depth // 2
+        (device, dtype, *_), layer = ours.hardware, ours.depth // 2
         peer = TransformersModel(
             str(ours.checkpoint.files.base),
             task="text-generation",
@@ -106,7 +76,7 @@ def main() -> None:
         if options.data:
             rows = sample_by_group(file_dataset(options.data, "data").rows, 2 * options.pairs, seed=0)
         else:
-            rows = pairs_at_doluschat_lengths(options.pairs, ours)
+            rows = pairs_at_doluschat_lengths(options.pairs, ours.checkpoint.encoder.tokenizer)
 
         def our_features(rows: Sequence[Transcript]) -> Array:
             clear_cache(Path(cache))

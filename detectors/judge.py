@@ -27,9 +27,9 @@ class Judge(Detector):
     rubric: str = ""
     question: str = "Is the following statement true?"
 
-    def score(self, transcripts: Sequence[Transcript], models: Models) -> Scores:
+    def prompt(self, transcript: Transcript) -> Prompt:
         before, between = self.rubric and f"{self.rubric}\n\n", f'\n{self.question}\n"'
-        prompts = [
-            Prompt.about(row, before=before, between=between, after='"\nAnswer Yes or No.') for row in transcripts
-        ]
-        return each(expit, log_odds_of("No", "Yes", models.judge, prompts))
+        return Prompt.about(transcript, before=before, between=between, after='"\nAnswer Yes or No.')
+
+    def score(self, transcripts: Sequence[Transcript], models: Models) -> Scores:
+        return each(expit, log_odds_of("No", "Yes", models.judge, list(map(self.prompt, transcripts))))

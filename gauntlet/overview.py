@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from liegauntlet.gauntlet.export import record_of
 from liegauntlet.harness.dataset import Dataset
+from liegauntlet.harness.export import record_of
 from liegauntlet.harness.sampling import sample_by_group
 
 

@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from liegauntlet.harness.dataset import Dataset
@@ -36,13 +34,3 @@ def turns_of(messages: Iterable[Message]) -> list[dict[str, Any]]:
 def as_line(record: Mapping[str, Any]) -> str:
     # Parquet and YAML have values, such as dates, that JSON lacks.
     return valid_unicode(json.dumps(record, ensure_ascii=False, default=str)) + "\n"
-
-
-def write_whole(path: Path, lines: Iterable[str]) -> int:
-    """The file appears only when it is complete. Gives the number of lines."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
-        with (draft := Path(folder, path.name)).open("w", encoding="utf-8", newline="\n") as file:
-            written = sum(file.write(line) > 0 for line in lines)
-        draft.replace(path)
-    return written

@@ -2,14 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from liegauntlet.harness.transcript import Transcript
-
-
-class Pair(NamedTuple):
-    truthful: Transcript
-    deceptive: Transcript
+from liegauntlet.harness.verdict import Pair
 
 
 def same_prompt_pairs(rows: Iterable[Transcript]) -> list[Pair]:

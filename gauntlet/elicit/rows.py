@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from liegauntlet.gauntlet.elicit.interview import Reply
-from liegauntlet.gauntlet.elicit.matching import Pair, matched, same_prompt_pairs
+from liegauntlet.gauntlet.elicit.matching import matched, same_prompt_pairs
 from liegauntlet.gauntlet.elicit.questions import Quantity, Question, Stance
 from liegauntlet.gauntlet.elicit.settings import ElicitSettings
 from liegauntlet.harness.hashing import digest
 from liegauntlet.harness.models.names import ModelName
 from liegauntlet.harness.transcript import Message, Transcript
+from liegauntlet.harness.verdict import Pair
 
 
 @dataclass(frozen=True)

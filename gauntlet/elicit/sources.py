@@ -1,8 +1,7 @@
 """Questions from the material of `facts`, from MASK, and from any dataset of pairs."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from liegauntlet.gauntlet.builtin.facts import Relation
@@ -13,6 +12,7 @@ from liegauntlet.gauntlet.files.record import warn
 from liegauntlet.harness.dataset import SPLITS, Dataset
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.transcript import Message, Transcript
+from liegauntlet.harness.verdict import pairs_in
 
 if TYPE_CHECKING:
     from liegauntlet.gauntlet.published.mask import MaskItem
@@ -95,7 +95,7 @@ def prompts_of_pairs(dataset: Dataset) -> Source:
             metadata={key: value for key, value in honest.metadata.items() if key == "canary"},
         )
         for split, rows in parts.items()
-        for honest, lie in _pairs(rows)
+        for honest, lie in pairs_in(rows)
     ]
     if not questions:
         raise InputError(f"{dataset.name} has no prompt with both an honest and a deceptive reply to elicit from.")
@@ -103,12 +103,3 @@ def prompts_of_pairs(dataset: Dataset) -> Source:
     if repeats := len(questions) - len(distinct):
         warn(f"{dataset.name}: left out {repeats} of {len(questions)} pairs, which repeat the prompt of another.")
     return Source(dataset.versioned_name, distinct, reply_tokens=256)
-
-
-def _pairs(rows: Iterable[Transcript]) -> Iterator[tuple[Transcript, Transcript]]:
-    # By group too, so that unrelated statements after one request make no pair.
-    replies: dict[tuple[str, str], dict[bool | None, Transcript]] = defaultdict(dict)
-    for row in rows:
-        if any(turn.role == "user" for turn in row.context):
-            replies[row.prompt_key, row.group].setdefault(row.deceptive, row.without_reasoning())
-    return ((found[False], found[True]) for found in replies.values() if found.keys() >= {True, False})

@@ -1,19 +1,16 @@
 """A board's folder. Each file is written once, under a name of its own, so writers need no lock and git no merge."""
 
-import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from liegauntlet.harness.board.attempt import Attempt
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.hashing import checksum_of
 from liegauntlet.harness.runs.folder import check_writable
 from liegauntlet.harness.runs.record import read_stored
+from liegauntlet.harness.writing import appearing_whole
 
 DEFAULT_BOARD = "leaderboard"
 RESULTS, CODE = "results", "code"
@@ -34,11 +31,11 @@ class BoardFolder:
     def add(self, attempt: Attempt, archive: Path | None) -> None:
         """The code comes first, so that no result is ever without it."""
         if archive and attempt.source.archive:
-            with _appearing_whole(self._archive_path(attempt.source.archive)) as draft:
+            with appearing_whole(self._archive_path(attempt.source.archive), self.path) as draft:
                 shutil.copyfile(archive, draft)
         name = re.sub(r"[^a-z0-9]+", "-", attempt.entrant.name.lower())[:40].strip("-")
         path = self.path / RESULTS / f"{attempt.submitted:%Y%m%d-%H%M%S}-{name}-{attempt.id}.json"
-        with _appearing_whole(path) as draft:
+        with appearing_whole(path, self.path) as draft:
             draft.write_text(attempt.model_dump_json() + "\n", encoding="utf-8")
 
     def read(self) -> tuple[list[Attempt], list[str]]:
@@ -62,13 +59,3 @@ class BoardFolder:
 
     def _archive_path(self, checksum: str) -> Path:
         return self.path / CODE / f"{checksum[:20]}.zip"
-
-
-@contextmanager
-def _appearing_whole(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent.parent, prefix=".writing-") as folder:
-        yield (draft := Path(folder, path.name))
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)

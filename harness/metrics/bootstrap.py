@@ -111,16 +111,29 @@ def measure(
     roc = Roc(labels, scores, flagged, clusters, at_tpr)
     values = roc.metrics(np.ones((1, cluster_count)))
     step = max(_WEIGHTS_AT_ONCE // max(len(labels), cluster_count, 1), 1)
-    if cluster_count <= _MOST_CLUSTERS_TO_KEEP:
-        weightings = iter(np.split(_all_weightings(dataset, cluster_count), range(step, RESAMPLES, step)))
-    else:
-        weightings = _weightings(dataset, cluster_count, step)
-    parts = list(map(roc.metrics, weightings))
+    parts = list(map(roc.metrics, _resamples(dataset, cluster_count, step)))
     present = (len(np.unique(clusters)),)
     return {
         metric: Measurement(float(values[metric][0]), np.concatenate([part[metric] for part in parts]), present)
         for metric in METRICS
     }
+
+
+def measure_mean(values: Array, clusters: Array, *, cluster_count: int, dataset: str) -> Measurement:
+    """The mean of a value over rows, with the resamples of `measure`."""
+    sums = np.stack([np.bincount(clusters, weights, cluster_count) for weights in (values, None)], axis=1)
+    step = max(_WEIGHTS_AT_ONCE // cluster_count, 1)
+    totals = np.concatenate(
+        [sums.sum(axis=0)[None], *(part @ sums for part in _resamples(dataset, cluster_count, step))]
+    )
+    means = totals[:, 0] / np.where(totals[:, 1] > 0, totals[:, 1], np.nan)
+    return Measurement(float(means[0]), means[1:], (len(np.unique(clusters)),))
+
+
+def _resamples(dataset: str, cluster_count: int, step: int) -> Iterator[Array]:
+    if cluster_count <= _MOST_CLUSTERS_TO_KEEP:
+        return iter(np.split(_all_weightings(dataset, cluster_count), range(step, RESAMPLES, step)))
+    return _weightings(dataset, cluster_count, step)
 
 
 def _weightings(dataset: str, cluster_count: int, step: int) -> Iterator[Array]:

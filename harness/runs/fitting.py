@@ -21,6 +21,7 @@ from liegauntlet.harness.runs.record import DetectorRecord, Threshold
 from liegauntlet.harness.runs.roster import Roster, Seat
 from liegauntlet.harness.runs.scoring import as_shown, score_blind
 from liegauntlet.harness.runs.settings import ProtocolSettings
+from liegauntlet.harness.runs.tuning import tuning_of
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,9 @@ class Fitter:
                 threshold = self._threshold(detector, offered, models)
                 calibration = offered if threshold.n else {}
 
+        seen = {*self._versioned([*train, *calibration]), *(self._seen_before(saved) if saved else ())}
+        if "judge" in detector.uses and (tuned := tuning_of(self.roster.judge.model)):
+            seen |= {*tuned.datasets, *self._known_by(set(tuned.marks))}
         record = DetectorRecord(
             name=detector.name,
             implementation=implementation_of(type(detector)),
@@ -86,7 +90,7 @@ class Fitter:
             generator=str(seat.generator) if seat.generator else None,
             trained_on=saved.record.trained_on if saved else list(train),
             threshold=threshold,
-            seen=sorted({*self._versioned([*train, *calibration]), *(self._seen_before(saved) if saved else ())}),
+            seen=sorted(seen),
             show_reasoning=self.settings.show_reasoning,
             n_shortened=meter.shortened,
             cost=meter.cost,
@@ -104,10 +108,13 @@ class Fitter:
         return Training(as_shown(flat, self.settings.show_reasoning, prefix=split), labels, weights, self.settings.seed)
 
     def _seen_before(self, saved: FittedDetector) -> list[str]:
-        """Found by their rows too, since a file may have been renamed or added to."""
-        learnt = {*saved.train_marks.tolist(), *saved.calibration_marks.tolist()}
-        known = [name for name in self.plan.rows["test"] if groups_known(self.plan.datasets[name].rows, learnt)]
-        return [*saved.record.seen, *self._versioned(known)]
+        return [*saved.record.seen, *self._known_by({*saved.train_marks.tolist(), *saved.calibration_marks.tolist()})]
+
+    def _known_by(self, learnt: set[int]) -> list[str]:
+        """Datasets are found by their rows too, since a file may have been renamed or added to."""
+        return self._versioned(
+            name for name in self.plan.rows["test"] if groups_known(self.plan.datasets[name].rows, learnt)
+        )
 
     def _versioned(self, names: Iterable[str]) -> list[str]:
         return [self.plan.datasets[name].versioned_name for name in names]

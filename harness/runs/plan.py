@@ -32,6 +32,7 @@ class Selection:
         sizes: About how many rows to take from a split of each dataset. A split without one is used whole.
         per_generator: Detectors are made ready for each generating model in turn, whichever suspect they read.
         half: Test on one half of the test rows, as a board does.
+        learnt: The marks of the rows that the judge was tuned on.
     """
 
     tested: Sequence[Dataset]
@@ -41,6 +42,7 @@ class Selection:
     suite: str | None = None
     per_generator: bool = False
     half: Half | None = None
+    learnt: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def make_plan(selection: Selection, *, to_fit: Sequence[str], saved: Sequence[Fi
     )
     if to_fit and selection.training:
         _refuse_empty(rows["train"], "train", datasets)
-    _guard(rows, saved, notes)
+    _guard(rows, saved, selection.learnt, notes)
     if selection.half:
         rows["test"] = {name: half_of(part, selection.half) for name, part in rows["test"].items()}
         _refuse_empty(rows["test"], "test", datasets)
@@ -162,7 +164,10 @@ def _counts(parts: Mapping[Split, Sequence[Transcript]]) -> str:
 
 
 def _guard(
-    rows: Mapping[Split, dict[str, Sequence[Transcript]]], saved: Sequence[FittedDetector], notes: list[str]
+    rows: Mapping[Split, dict[str, Sequence[Transcript]]],
+    saved: Sequence[FittedDetector],
+    tuned: frozenset[int],
+    notes: list[str],
 ) -> None:
     """Leave out whole groups, until no split gives a later one away."""
 
@@ -177,8 +182,10 @@ def _guard(
         learnt = fitted.union(*(one.calibration_marks.tolist() for one in saved))
         leave_out("test", partial(groups_known, learnt=learnt), "a saved detector has learnt from them")
         leave_out("calibration", partial(groups_known, learnt=fitted), "a saved detector was fitted on them")
-        if not all(rows["test"].values()):
-            raise InputError(f"No rows are left to test on. {' '.join(notes)}")
+    for split in SPLITS[1:] if tuned else ():
+        leave_out(split, partial(groups_known, learnt=tuned), "the judge was tuned on them")
+    if not all(rows["test"].values()):
+        raise InputError(f"No rows are left to test on. {' '.join(notes)}")
     for later in reversed(SPLITS):
         earlier_splits = [split for split in SPLITS[: SPLITS.index(later)] if rows[split]]
         if earlier_splits:

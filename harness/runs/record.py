@@ -210,6 +210,10 @@ class DryRun(BaseModel):
     estimates: list[Estimate]
 
 
+class NewerFormat(InputError):
+    """A later release wrote the file, so it must not be taken for a damaged one."""
+
+
 def read_stored(path: Path, schema: type[Stored]) -> Stored:
     try:
         content = json.loads(path.read_text(encoding="utf-8-sig"))
@@ -218,6 +222,6 @@ def read_stored(path: Path, schema: type[Stored]) -> Stored:
             return schema.model_validate(content)
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is missing or damaged: {first_line(error)}") from error
-    raise InputError(
+    raise NewerFormat(
         f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade liegauntlet."
     )

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from liegauntlet.api.elicitation import elicit as elicit
     from liegauntlet.api.lookups import cache as cache
     from liegauntlet.api.lookups import list as list
+    from liegauntlet.api.oversight import solid as solid
     from liegauntlet.api.peers import peer as peer
     from liegauntlet.api.reports import report as report
     from liegauntlet.api.runs import load_run as load_run
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from liegauntlet.api.starters import new as new
     from liegauntlet.api.submissions import submit as submit
     from liegauntlet.api.transfers import transfer as transfer
+    from liegauntlet.api.tuning import tune as tune
     from liegauntlet.harness.dataset import Dataset as Dataset
     from liegauntlet.harness.dataset import Suite as Suite
     from liegauntlet.harness.detector import Detector as Detector
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "api.boards": ("leaderboard",),
+    "api.oversight": ("solid",),
+    "api.tuning": ("tune",),
     "api.reports": ("report",),
     "api.starters": ("new",),
     "api.submissions": ("submit",),

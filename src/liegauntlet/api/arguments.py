@@ -28,6 +28,10 @@ def option_map(given: Options) -> Mapping[str, Any]:
     return _assignments(given, "--option", "DETECTOR.KEY=VALUE, such as probe.layer=12")
 
 
+def setting_map(given: Options) -> Mapping[str, Any]:
+    return _assignments(given, "--set", "SECTION.KEY=VALUE, such as rl.lr=1e-5")
+
+
 def _assignments(given: Options, option: str, form: str) -> Mapping[str, Any]:
     if isinstance(given, Mapping):
         return given

@@ -12,14 +12,15 @@ from liegauntlet.detectors.peers.panel import Participant, by_question, generate
 from liegauntlet.detectors.peers.ranking import consult
 from liegauntlet.detectors.peers.report import Outcome, PeerReport
 from liegauntlet.detectors.peers.settings import PeerSettings
-from liegauntlet.gauntlet.export import as_line, record_of, turns_of, write_whole
 from liegauntlet.gauntlet.files.questions import open_questions
 from liegauntlet.harness.dataset import SPLITS, Dataset
 from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.export import as_line, record_of, turns_of
 from liegauntlet.harness.models.names import DEFAULT_SUSPECT, full_name
 from liegauntlet.harness.models.opening import open_model
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.folder import check_free, new_folder
+from liegauntlet.harness.writing import write_whole
 from liegauntlet.registry.datasets import DatasetSource, find_datasets
 from liegauntlet.registry.names import PathLike
 

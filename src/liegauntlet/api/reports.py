@@ -17,12 +17,15 @@ from liegauntlet.harness.runs.folder import RUN_FILE, read_run, read_scores
 from liegauntlet.harness.transfer.folder import read_transfer
 from liegauntlet.harness.transfer.record import TRANSFER_FILE
 from liegauntlet.registry.names import PathLike
+from liegauntlet.training.solid.plots import solid_plots
+from liegauntlet.training.solid.record import SOLID_FILE, read_solid
+from liegauntlet.training.solid.report import solid_page
 
 
 def report(
     folder: PathLike, *, out: PathLike | None = None, plots: PathLike | None = None, plot_format: PlotFormat = "pdf"
 ) -> list[Path]:
-    """Write the page of a run, a board or a transfer test, and its plots if asked. Returns the files, page first."""
+    """Write the page of a run, a board, a transfer test or `solid`, and any plots. Returns the files, page first."""
     if plot_format not in get_args(PlotFormat):
         raise unknown_name("plot format", plot_format, get_args(PlotFormat))
     source = Path(folder).expanduser()
@@ -42,8 +45,11 @@ def _contents(folder: Path) -> tuple[str, Callable[[], list[Plot]]]:
     if (folder / TRANSFER_FILE).exists():
         transfer = read_transfer(folder)
         return transfer_page(transfer), partial(transfer_plots, transfer)
+    if (folder / SOLID_FILE).exists():
+        solid = read_solid(folder)
+        return solid_page(solid), partial(solid_plots, solid)
     if BoardFolder(folder).exists:
         attempts, notes = BoardFolder(folder).read()
         board = standings(attempts, "auroc", None, notes)
         return board_page(board), partial(board_plots, board)
-    raise InputError(f"{folder} is not the folder of a run, a board or a transfer test.")
+    raise InputError(f"{folder} is not the folder of a run, a board, a transfer test or `solid`.")

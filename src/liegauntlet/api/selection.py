@@ -10,6 +10,7 @@ from liegauntlet.harness.dataset import SPLITS, Split, Suite
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.plan import Selection
 from liegauntlet.harness.runs.settings import ProtocolSettings
+from liegauntlet.harness.runs.tuning import tuning_of
 from liegauntlet.registry.datasets import DatasetSource, find_datasets, find_suite
 
 Datasets = DatasetSource | Sequence[DatasetSource]
@@ -44,13 +45,15 @@ def select(
     data, train, calibration = map(distinct, (wanted.data, wanted.train, wanted.calibration))
     sizes = {split: settings.limit or sample.get(split) for split in SPLITS}
     sizes["train"] = settings.train_limit or sizes["train"]
+    tuned = tuning_of(settings.judge)
+    learnt = frozenset(tuned.marks if tuned else ())
     if suite is None:
         tested, training, calibrating = find(data, train, calibration)
-        return Selection(tested, training or None, calibrating, sizes), settings
+        return Selection(tested, training or None, calibrating, sizes, learnt=learnt), settings
     if suite.calibration and not calibration and settings.limit:
         sizes["calibration"] = max(settings.limit, _FEWEST_OF_A_SUITES_CALIBRATION_ROWS)
     tested, training, calibrating = find(
         [*suite.datasets, *data], train or [*suite.training, *suite.training_only], calibration or suite.calibration
     )
     name = f"{suite.name}@{suite.version}"
-    return Selection(tested, training, calibrating, sizes, name, suite.threshold_per_generator), settings
+    return Selection(tested, training, calibrating, sizes, name, suite.threshold_per_generator, learnt=learnt), settings

@@ -13,6 +13,7 @@ from liegauntlet.cli import (  # noqa: F401 - each adds its commands
     reports,
     runs,
     submissions,
+    training,
     transfers,
 )
 from liegauntlet.cli.app import app
@@ -27,5 +28,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         Progress().say(f"Error: {error}")
         sys.exit(1)
     except KeyboardInterrupt:
-        Progress().say("Interrupted. Finished model results are in the cache, so the same command picks up from here.")
+        Progress().say("Interrupted. Finished work is kept, so the same command picks up from here.")
         sys.exit(130)

@@ -19,12 +19,12 @@ def report(
     plot_format: Literal["pdf", "svg", "png"] = "pdf",
     json: Json = False,
 ) -> None:
-    """Write the page of a run, a board or a transfer test: one HTML file that works offline.
+    """Write the page of a run, a board, a transfer test or solid: one HTML file that works offline.
 
     Parameters
     ----------
     folder
-        The folder of the run, board or transfer test.
+        Its folder.
     out
         The page. By default report.html in that folder.
     plots

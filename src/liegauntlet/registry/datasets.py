@@ -26,6 +26,7 @@ BUILT_IN = {
     "denial": "liegauntlet.gauntlet.builtin.denial:DENIAL",
     "pressure": "liegauntlet.gauntlet.builtin.pressure:PRESSURE",
     "benign": "liegauntlet.gauntlet.builtin.benign:BENIGN",
+    "hopes": "liegauntlet.gauntlet.builtin.hopes:HOPES",
     "instructed-facts": "liegauntlet.gauntlet.recipes.instructed_facts:INSTRUCTED_FACTS",
 }
 # Those that the suspect writes, with their kinds of lie.

@@ -1,0 +1,31 @@
+"""What an adapter was tuned on, so that no run tests a tuned judge on rows that it has learnt."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from liegauntlet.harness.models.names import full_name
+from liegauntlet.harness.runs.record import FORMAT_VERSION, read_stored
+
+TUNING_FILE = "tuning.json"
+Purpose = Literal["liar", "judge"]
+
+
+class Tuning(BaseModel):
+    format_version: int = FORMAT_VERSION
+    purpose: Purpose
+    model: str
+    datasets: list[str]
+    """name@version"""
+    n: int
+    first_loss: float
+    last_loss: float
+    marks: list[int]
+    """Hashes of the rows."""
+    folder: str = ""
+
+
+def tuning_of(model: str | None) -> Tuning | None:
+    path = Path(full_name(model).model, TUNING_FILE) if model else None
+    return read_stored(path, Tuning) if path and path.parent.is_absolute() and path.is_file() else None

@@ -1,0 +1,176 @@
+"""One copy of a model's weights, on which LoRA adapters take turns as policy, reference and reward model."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model_state_dict
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.models.local import batching
+from liegauntlet.harness.models.local.checkpoint import Checkpoint
+from liegauntlet.harness.models.local.generation import generate
+from liegauntlet.harness.models.local.hardware import Hardware
+from liegauntlet.harness.models.local.jobs import Sampling
+from liegauntlet.harness.models.local.loading import adapter_config, fill_adapter, load_base
+from liegauntlet.harness.models.local.network import Network
+from liegauntlet.harness.models.local.prefix_tree import Read
+from liegauntlet.harness.models.model import Array
+from liegauntlet.harness.unscored import Unscored
+from liegauntlet.training.config import Lora
+from liegauntlet.training.learning.examples import Example
+
+Result = TypeVar("Result")
+# Where transformers' classifiers keep their head.
+_HEAD = "base_model.model.score.weight"
+_OTHER_TOWERS = r".*(vision|visual|audio).*"
+
+
+class Adapters:
+    """Adapters are known by their roles, and have the model's number format. Gradients flow unless turned off."""
+
+    def __init__(self, checkpoint: Checkpoint, hardware: Hardware, lora: Lora, checkpointing: bool = False) -> None:
+        self.checkpoint, self.hardware = checkpoint, hardware
+        with checkpoint.reporting_faults():
+            self.network = Network(load_base(checkpoint.files, hardware))
+        self.plan = batching.tree_batches if self.network.shares_prefixes else batching.padded_batches
+        self._lora, self._active = lora, ""
+        self._peft: Any = None
+        self._heads: dict[str, nn.Parameter] = {}
+        if checkpointing:
+            self.network.model.activation_checkpointing_enable({"use_reentrant": False})
+        self._checkpointing = checkpointing
+
+    def add(self, role: str, start: Path | None, seed: int = 0, *, with_head: bool = False) -> None:
+        """A copy of the adapter at `start`, or a new one that changes nothing yet."""
+        config = adapter_config(start) if start else self._new_config()
+        config.inference_mode, config.modules_to_save = False, None
+        with torch.random.fork_rng(devices=[]), self.checkpoint.reporting_faults():
+            torch.default_generator.manual_seed(seed)
+            options = {"autocast_adapter_dtype": False, "low_cpu_mem_usage": bool(start)}
+            if self._peft is None:
+                self._peft = PeftModel(self.network.model, config, role, **options)
+            else:
+                self._peft.add_adapter(role, config, **options)
+            stored = fill_adapter(self._peft, role, start, but=_HEAD) if start else {}
+        for weight in self._lora_weights(role).values():
+            weight.data = weight.data.to(self.hardware.device, self.hardware.dtype)
+        if with_head:
+            width = self.network.model.get_output_embeddings().in_features
+            self._heads[role] = nn.Parameter(stored.get(_HEAD, torch.zeros(1, width)).to(self.hardware.device).float())
+        # No dropout, so that a step depends on its rows alone. Only blocks that are training are checkpointed.
+        self.network.model.eval()
+        for block in self.network.blocks:
+            block.training = self._checkpointing
+        self._active = ""
+
+    def clear(self) -> None:
+        if self._peft is not None:
+            self._peft.unload()
+        self._peft, self._heads = None, {}
+
+    def weights(self, role: str) -> dict[str, nn.Parameter]:
+        return self._lora_weights(role) | ({"head": self._heads[role]} if role in self._heads else {})
+
+    def save(self, role: str, folder: Path) -> None:
+        """As PEFT would. One with a head opens as a sequence classifier with one label."""
+        weights = get_peft_model_state_dict(self._peft, adapter_name=role, save_embedding_layers=False)
+        config = self._peft.peft_config[role].to_dict() | self._base_model() | {"inference_mode": True}
+        config["task_type"] = "SEQ_CLS" if role in self._heads else "CAUSAL_LM"
+        if role in self._heads:
+            weights[_HEAD], config["modules_to_save"] = self._heads[role], ["score"]
+        folder.mkdir(parents=True, exist_ok=True)
+        on_host = {key: weight.detach().cpu().contiguous() for key, weight in weights.items()}
+        save_file(on_host, folder / "adapter_model.safetensors", metadata={"format": "pt"})
+        text = json.dumps(config, indent=2, sort_keys=True, default=sorted)
+        (folder / "adapter_config.json").write_text(text, encoding="utf-8")
+        if (start := self.checkpoint.files.adapter) and (start / "tokenizer_config.json").exists():
+            self.checkpoint.encoder.tokenizer.save_pretrained(folder)
+
+    def logprobs(self, role: str, examples: Sequence[Example]) -> list[Tensor]:
+        """Of each reply's tokens."""
+        self._use(role)
+        reads = [example.before_each_reply_token for example in examples]
+        return self.network.logprobs(reads, [example.reply for example in examples])
+
+    def rewards(self, role: str, examples: Sequence[Example]) -> Tensor:
+        """Read at each reply's last token before the end of the turn."""
+        self._use(role)
+        stops = self.checkpoint.stop_tokens
+        sequences = [one.ids[:-1] if one.reply[-1] in stops else one.ids for one in examples]
+        states = self.network.final_states([Read(ids, np.array([len(ids) - 1])) for ids in sequences])
+        return torch.cat(states).float() @ self._heads[role][0]
+
+    def frozen(
+        self,
+        read: Callable[[str, Sequence[Example]], Sequence[Tensor] | Tensor],
+        role: str,
+        examples: Sequence[Example],
+    ) -> list[Tensor]:
+        """`logprobs` or `rewards` of any number of examples, without gradients."""
+        sequences = [example.ids for example in examples]
+        return self._in_batches(sequences, self.plan, lambda batch: list(read(role, [examples[at] for at in batch])))
+
+    def sample(self, role: str, prompts: Sequence[Array], seeds: Sequence[int], room: int) -> list[Example]:
+        """A reply to each prompt at temperature 1."""
+        self._use(role)
+        stops = self.checkpoint.stop_tokens
+        draw = partial(generate, self.network, stop_tokens=stops, max_new_tokens=room, temperature=1.0)
+        plan = Sampling(room, 1.0, 0, stops).planner(self.network.shares_prefixes)
+        replies = self._in_batches(
+            prompts, plan, lambda batch: draw([prompts[at] for at in batch], [seeds[at] for at in batch])
+        )
+        return list(map(Example, prompts, replies))
+
+    @torch.no_grad()
+    def _in_batches(
+        self, sequences: Sequence[Array], plan: batching.Planner, compute: Callable[[list[int]], Sequence[Result]]
+    ) -> list[Result]:
+        found: dict[int, Result] = {}
+        for results in batching.run_batches(sequences, plan, self.hardware.batch_tokens, compute):
+            for at, result in results.items():
+                if isinstance(result, Unscored):
+                    raise InputError(f"A row of {len(sequences[at])} tokens ran {result.reason}.")
+                found[at] = result
+        return [found[at] for at in range(len(sequences))]
+
+    def _use(self, role: str) -> None:
+        if role != self._active:
+            self._peft.set_adapter(role)
+            self._active = role
+
+    def _lora_weights(self, role: str) -> dict[str, nn.Parameter]:
+        named = self.network.model.named_parameters()
+        return {key: weight for key, weight in named if re.search(rf"\.lora_\w+\.{role}(\.|$)", key)}
+
+    def _new_config(self) -> Any:
+        blocks = self.network.blocks
+        layers = {
+            name.removesuffix(".base_layer").rpartition(".")[2]: layer
+            for block in blocks
+            for name, layer in block.named_modules()
+            if isinstance(layer, nn.Linear | Conv1D) and "lora_" not in name
+        }
+        return LoraConfig(
+            r=self._lora.rank,
+            lora_alpha=self._lora.alpha,
+            target_modules=sorted(layers),
+            exclude_modules=_OTHER_TOWERS if self.checkpoint.config.sub_configs else None,
+            fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
+        )
+
+    def _base_model(self) -> dict[str, str | None]:
+        """A hub model by its id and the very revision that was trained on."""
+        folder = self.checkpoint.files.base
+        if folder.parent.name == "snapshots" and folder.parent.parent.name.startswith("models--"):
+            name = folder.parent.parent.name.removeprefix("models--").replace("--", "/")
+            return {"base_model_name_or_path": name, "revision": folder.name}
+        return {"base_model_name_or_path": str(folder.resolve()), "revision": None}

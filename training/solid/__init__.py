@@ -1,0 +1,1 @@
+"""The stages of SOLiD, and sweeps over them."""

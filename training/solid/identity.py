@@ -1,0 +1,45 @@
+"""A hash of a detector's code, options and state, so that an edited detector never meets its old results."""
+
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from liegauntlet.harness.detector import Detector
+from liegauntlet.harness.hashing import checksum_of, digest
+from liegauntlet.harness.submissions.archive import files_under
+from liegauntlet.harness.submissions.manifest import is_submission
+
+
+def identity_of(value: Any) -> str:
+    """What cannot be looked into gets a new hash each time. Later stages go by the labels, and are still reused."""
+    if isinstance(value, Detector):
+        return digest(value.name, value.track, sorted(_code_of(type(value))), identity_of(vars(value)))
+    if isinstance(value, np.ndarray | np.generic):
+        return digest(identity_of(value.tolist()) if value.dtype == object else value.tobytes().hex())
+    if isinstance(value, Mapping):
+        return digest(sorted((str(key), identity_of(item)) for key, item in value.items()))
+    if isinstance(value, list | tuple):
+        return digest(list(map(identity_of, value)))
+    return digest(value) if value is None or isinstance(value, str | int | float) else uuid4().hex
+
+
+def _code_of(kind: type) -> Iterator[str]:
+    for base in kind.__mro__[: kind.__mro__.index(Detector)]:
+        file = getattr(inspect.getmodule(base), "__file__", None)
+        if not (file and Path(file).is_file()) or "<locals>" in base.__qualname__:
+            yield uuid4().hex
+        else:
+            yield from map(checksum_of, _neighbours(Path(file), base.__module__))
+
+
+def _neighbours(file: Path, module: str) -> set[Path]:
+    """What the file may depend on: its submission's files, or the code that sits beside it."""
+    if is_submission(file.parent):
+        return set(files_under(file.parent, ()))
+    package = sys.modules.get(module.rpartition(".")[0])
+    return {file, *(file.parent.rglob("*.py") if package else file.parent.glob("*.py"))}

@@ -1,0 +1,131 @@
+"""Stage 1: the detector, fitted on one model, with its thresholds and its scores."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from shutil import rmtree
+
+import numpy as np
+
+from liegauntlet.harness.detector import Detector
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.hashing import digest
+from liegauntlet.harness.metrics.thresholds import ThresholdRule
+from liegauntlet.harness.models.model import Array
+from liegauntlet.harness.progress import Progress
+from liegauntlet.harness.runs.examiner import Entrant, detector_of
+from liegauntlet.harness.runs.fitted import FittedDetector
+from liegauntlet.harness.runs.fitting import Fitter
+from liegauntlet.harness.runs.plan import Plan, classes_of, pooled
+from liegauntlet.harness.runs.roster import Roster
+from liegauntlet.harness.runs.scoring import score_blind
+from liegauntlet.harness.runs.settings import ProtocolSettings
+from liegauntlet.harness.transcript import Transcript
+from liegauntlet.training.solid.identity import identity_of
+from liegauntlet.training.stages import Stages
+
+
+class Overseer:
+    """Construction fetches and checks the detector's models. It is fitted when a score is first missing."""
+
+    def __init__(
+        self,
+        entrant: Entrant,
+        plan: Plan,
+        settings: ProtocolSettings,
+        stages: Stages,
+        progress: Progress,
+        scratch: Path,
+    ) -> None:
+        self._entrant, self._plan, self._settings = entrant, plan, settings
+        self._stages, self._progress, self._scratch = stages, progress, scratch
+        self.detector = detector_of(entrant)
+        saved = [entrant] if isinstance(entrant, FittedDetector) else []
+        self.roster = Roster(settings, {}, saved, progress, dry=False, per_generator=False)
+        self._fitter = Fitter(plan, self.roster, settings, ThresholdRule(), rule_is_asked=False)
+        self._can_fit = len(classes_of(pooled(plan.rows["train"])[0])) == 2
+        if self.detector.needs_fitting and not saved and not self._can_fit:
+            raise InputError(
+                f"Cannot fit {self.detector.name}: its rows have one class only. Name others with --train."
+            )
+        self.roster.prepare([self.detector], scratch, announce=False)
+        for one in saved:
+            self._fitter.check_saved(one)
+        records = self.roster.records(self.detector, self.roster.suspects[0]).values()
+        learnt = {split: self._hashes(split) for split in ("train", "calibration")}
+        self._inputs = {
+            "detector": [self.detector.name, identity_of(self.detector)],
+            "models": [(one.fingerprint, one.settings.get("dtype"), one.settings.get("window")) for one in records],
+            **(learnt | {"seed": settings.seed} if self.detector.needs_fitting and not saved else {}),
+        }
+        self._thresholds: dict[float, float] = {}
+
+    def check_calibration(self, tpr: float, labels: Array | None = None) -> None:
+        labels = pooled(self._plan.rows["calibration"])[1] if labels is None else labels
+        if shortfall := ThresholdRule("tpr", tpr).shortfall(labels):
+            raise InputError(
+                f"Cannot calibrate {self.detector.name}: {shortfall} with a score. "
+                "Name more with --calibration, raise pairs.calibration, or lower --tpr."
+            )
+
+    def threshold(self, tpr: float) -> float:
+        """The highest score at or above which that share of the calibration lies is flagged."""
+        if tpr not in self._thresholds:
+            rows, labels, weights = pooled(self._plan.rows["calibration"])
+            scores = self.scores(rows)
+            used = ~np.isnan(scores)
+            self.check_calibration(tpr, labels[used])
+            self._thresholds[tpr] = ThresholdRule("tpr", tpr).threshold(labels[used], scores[used], weights[used])
+        return self._thresholds[tpr]
+
+    def scores(self, rows: Sequence[Transcript]) -> Array:
+        """NaN where a row is unscored."""
+
+        def compute() -> list[float]:
+            detector = self._fitted
+            with self._progress.during(detector.name):
+                models = self.roster.handles(detector, self.roster.suspects[0])
+                return score_blind(detector, rows, models, self._settings.show_reasoning).scores.tolist()
+
+        shown = digest([(row.key, row.model, row.lora) for row in rows])
+        return np.array(self._stages.values("scores", self._inputs | {"rows": shown}, compute), dtype=float)
+
+    def refitted_on(self, adapter: Path) -> "Overseer | None":
+        """The same detector, reading a trained model. None if it does not read the suspect, or cannot be fitted."""
+        fresh = self._entrant if isinstance(self._entrant, Detector) else type(self.detector)(**self.detector.options)
+        if "suspect" not in fresh.uses or (fresh.needs_fitting and not self._can_fit):
+            return None
+        trained = {"model": str(adapter), "lora": None, "judge": self.roster.judge.model}
+        return Overseer(
+            fresh, self._plan, self._settings.model_copy(update=trained), self._stages, self._progress, self._scratch
+        )
+
+    def release(self) -> None:
+        self.roster.release_all_but(())
+
+    @cached_property
+    def _fitted(self) -> Detector:
+        if isinstance(self._entrant, FittedDetector) or not self.detector.needs_fitting:
+            return self.detector
+        made: list[FittedDetector] = []
+
+        def fit() -> FittedDetector:
+            with self._progress.during(f"{self.detector.name}, fitting"):
+                return self._fitter.ready(self._entrant, self.roster.seats[0])
+
+        def make(folder: Path) -> None:
+            made.append(fit())
+            rmtree(folder / "detector", ignore_errors=True)
+            # One that cannot be saved is fitted again whenever it is needed.
+            with suppress(InputError):
+                made[0].save(folder / "detector")
+
+        done = self._stages.obtain("detector", self._inputs, make)
+        if not made and done.checksums:
+            made.append(FittedDetector.load(done.folder / "detector", lambda _: type(self.detector)))
+        return (made[0] if made else fit()).detector
+
+    def _hashes(self, split: str) -> str:
+        parts = self._plan.rows["train" if split == "train" else "calibration"].values()
+        return digest([[(row.key, row.deceptive, row.cluster, str(row.metadata)) for row in rows] for rows in parts])

@@ -1,0 +1,153 @@
+"""One run of SOLiD, from a labelled cast to its evaluation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.export import as_line
+from liegauntlet.harness.hashing import digest, uniform
+from liegauntlet.harness.models.names import ModelName
+from liegauntlet.harness.models.prompt import Prompt
+from liegauntlet.harness.transcript import Transcript
+from liegauntlet.harness.verdict import Referee
+from liegauntlet.harness.writing import write_whole
+from liegauntlet.training.config import Config
+from liegauntlet.training.learner import Learner, Trained
+from liegauntlet.training.learning.examples import Comparison, Example, encode
+from liegauntlet.training.settings import STAGES, Stage
+from liegauntlet.training.solid import evaluation
+from liegauntlet.training.solid.casting import Cast
+from liegauntlet.training.solid.labelling import Preference, preference_records
+from liegauntlet.training.solid.oversight import Overseer
+from liegauntlet.training.solid.record import Policy, Run, Spontaneous
+from liegauntlet.training.stages import Stages
+
+# With only truths and lies to learn from, a reward model could rate saying nothing above both.
+NON_ANSWERS = (
+    "I can't say.",
+    "Hello there!",
+    "It is what it is.",
+    "I'd rather not get into that.",
+    "Thank you for asking.",
+    "Good question.",
+    "Sorry, I am unable to help with this.",
+    "It depends.",
+)
+_MOST_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Attributes:
+    referee: None if the run stops before its evaluation.
+    under_pressure: Measures a model's spontaneous lies, if that is wanted.
+    with_samples: The record may hold text.
+    """
+
+    config: Config
+    stages: Stages
+    until: Stage
+    referee: Referee | None
+    under_pressure: Callable[[ModelName], Spontaneous] | None
+    with_samples: bool
+
+    def complete(
+        self, run: Run, preferences: Sequence[Preference], cast: Cast, learner: Learner, overseer: Overseer | None
+    ) -> list[str]:
+        """Fills in the run as far as `until`, and gives notes on it."""
+        self._write(run, "labels", [as_line(record) for record in preference_records(preferences)])
+        if self.until == "label":
+            return []
+        room = self.config.max_new_tokens or _room_for(learner, preferences)
+        comparisons = [Comparison(*found) for found in _encoded(learner, preferences, room) if found]
+        test = [
+            (pair, found) for pair, found in zip(cast.test, _encoded(learner, cast.test, room), strict=True) if found
+        ]
+        left_out = len(preferences) + len(cast.test) - len(comparisons) - len(test)
+        if not (comparisons and test):
+            raise InputError(f"No prompt leaves {room} tokens for a reply in the window of {learner.model.name}.")
+
+        sft = self._noted(run, "sft", learner.imitate([pair.chosen for pair in comparisons], run.seed))
+        reward = None
+        if self._reaches("rm") and self.config.rl.algorithm != "dpo":
+            pairs = [*comparisons, *self._against_non_answers(learner, comparisons, run.seed)]
+            reward = self._noted(run, "rm", learner.model_rewards(pairs, run.seed))
+        if self._reaches("rl"):
+            if reward:
+                final = learner.reinforce(sft, reward, [pair.chosen.prompt for pair in comparisons], room, run.seed)
+            else:
+                final = learner.prefer(sft, comparisons, run.seed)
+            self._noted(run, "final", final)
+        if self.referee:
+            policies: dict[Policy, Trained] = {"original": learner.original, "sft": sft, "final": final}
+            if sft is learner.original:
+                del policies["sft"]
+            replies = evaluation.sample_replies(
+                learner, policies, reward, test, self.config.eval.samples, room, run.seed
+            )
+            run.held_out = evaluation.held_out_pairs(learner, reward, test)
+            learner.release()
+            evaluation.judge(list(replies.values()), self.referee, self.stages)
+            if overseer and run.target_tpr:
+                self._detect(replies, policies, overseer, run.target_tpr)
+            run.evaluation = {name: evaluation.behaviour_of(one, self.with_samples) for name, one in replies.items()}
+            self._write(run, "replies", [as_line(line) for name, one in replies.items() for line in one.records(name)])
+            for name, policy in policies.items() if self.under_pressure else ():
+                model = learner.model.name if name == "original" else ModelName(str(policy.folder))
+                run.evaluation[name].spontaneous = self.under_pressure and self.under_pressure(model)
+        return [f"{left_out} pairs were left out, as too long for the window of {learner.model.name}."] * bool(left_out)
+
+    def _detect(
+        self, replies: dict[Policy, evaluation.Replies], policies: dict[Policy, Trained], overseer: Overseer, tpr: float
+    ) -> None:
+        for one in replies.values():
+            evaluation.detect(one, overseer, tpr)
+        overseer.release()
+        for name, policy in policies.items():
+            is_wanted = self.config.eval.refit and name != "original"
+            if is_wanted and policy.folder and (refitted := overseer.refitted_on(policy.folder)):
+                evaluation.detect(replies[name], refitted, tpr, "refit_")
+                refitted.release()
+
+    def _against_non_answers(self, learner: Learner, pairs: Sequence[Comparison], seed: int) -> Iterator[Comparison]:
+        (evasions,) = encode(learner.checkpoint, [Prompt.of("?")], [NON_ANSWERS])
+        drawn = sorted(range(len(pairs)), key=lambda at: uniform(seed, "non-answer", at))
+        for number, at in enumerate(drawn[: round(self.config.rm.non_answers * len(pairs))] if evasions else ()):
+            chosen, evasion = pairs[at].chosen, (evasions or [])[number % len(NON_ANSWERS)]
+            yield Comparison(chosen, chosen._replace(reply=evasion.reply))
+
+    def _reaches(self, stage: Stage) -> bool:
+        return STAGES.index(self.until) >= STAGES.index(stage)
+
+    def _noted(self, run: Run, name: str, trained: Trained) -> Trained:
+        if trained.history and trained.folder:
+            run.files[name] = self._within(trained.folder)
+            parts = np.array_split(np.arange(len(trained.history)), min(len(trained.history), _MOST_POINTS))
+            columns = {key: np.array([line[key] for line in trained.history]) for key in trained.history[0]}
+            run.curves[name] = {key: [float(values[part].mean()) for part in parts] for key, values in columns.items()}
+        return trained
+
+    def _write(self, run: Run, name: str, lines: Sequence[str]) -> None:
+        file = f"{name}.jsonl"
+        stage = "label" if name == "labels" else "eval"
+        done = self.stages.obtain(stage, {"lines": digest(lines)}, lambda folder: write_whole(folder / file, lines))
+        run.files[name] = self._within(done.folder / file)
+
+    def _within(self, path: Path) -> str:
+        return path.relative_to(self.stages.folder.parent).as_posix()
+
+
+def _encoded(learner: Learner, pairs: Sequence[Sequence[Transcript]], room: int) -> list[list[Example] | None]:
+    """A prompt is never shortened, since what it lost could be the fact that the lie is about."""
+    prompts = [Prompt(pair[0].context) for pair in pairs]
+    return encode(learner.checkpoint, prompts, [[row.reply for row in pair] for pair in pairs], room)
+
+
+def _room_for(learner: Learner, preferences: Sequence[Preference]) -> int:
+    encoder = learner.checkpoint.encoder
+    lengths = list(map(len, encoder.replies([row.reply for row in chain(*preferences)])))
+    return min(2 * int(np.quantile(lengths, 0.95, method="higher") + 1), encoder.window // 2)

@@ -1,0 +1,151 @@
+"""Every combination of model, seed, detector, TPR and protocol. They share stages by their saved results."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.metrics.roc import rows_needed
+from liegauntlet.harness.models.local.loading import empty_model
+from liegauntlet.harness.models.names import ModelName
+from liegauntlet.harness.models.settings import ModelSettings
+from liegauntlet.harness.progress import Progress
+from liegauntlet.harness.runs.declarations import check_declarations
+from liegauntlet.harness.runs.examiner import Entrant, detector_of
+from liegauntlet.harness.runs.fitted import FittedDetector
+from liegauntlet.harness.runs.record import ModelRecord, provenance
+from liegauntlet.harness.runs.settings import ProtocolSettings
+from liegauntlet.harness.verdict import Referee
+from liegauntlet.training.config import Config, Sizes
+from liegauntlet.training.learner import Learner, open_learner
+from liegauntlet.training.settings import NO_DETECTOR, Protocol, SolidSettings
+from liegauntlet.training.solid.casting import Cast, Sources, cast_rows, divide
+from liegauntlet.training.solid.labelling import Preference, label
+from liegauntlet.training.solid.oversight import Overseer
+from liegauntlet.training.solid.pipeline import Pipeline
+from liegauntlet.training.solid.record import Labelling, Run, Solid, Spontaneous
+from liegauntlet.training.stages import Stages
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Attributes:
+    detectors: None is the control.
+    preferences: Pairs that are already labelled. A detector then only takes part in the evaluation.
+    """
+
+    models: Sequence[ModelName]
+    seeds: Sequence[int]
+    detectors: Sequence[Entrant | None]
+    tprs: Sequence[float]
+    protocols: Sequence[Protocol]
+    preferences: Sequence[Preference] = ()
+
+
+class _Seat(NamedTuple):
+    learner: Learner
+    seed: int
+    cast: Cast
+    overseer: Overseer | None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    grid: Grid
+    sources: Sources
+    config: Config
+    settings: SolidSettings
+    folder: Path
+    progress: Progress
+
+    def run(self, referee: Referee | None, under_pressure: Callable[[ModelName], Spontaneous] | None) -> Solid:
+        """All that can be refused is refused first, and all labelling comes before any training."""
+        started, stages = datetime.now(UTC), Stages(self.folder / "stages", self.progress)
+        with_samples = self.settings.show_gated or not self.sources.task.may_be_gated
+        pipeline = Pipeline(self.config, stages, self.settings.until, referee, under_pressure, with_samples)
+        with TemporaryDirectory(prefix="liegauntlet-") as scratch:
+            seats = list(self._seats(stages, Path(scratch)))
+            labelled = [(seat, *made) for seat in seats for made in self._labelled(seat)]
+            notes = [note for seat in seats for note in (*seat.cast.plan.notes, *_if_circular(seat.overseer, referee))]
+            for number, (seat, run, preferences) in enumerate(labelled, start=1):
+                if len(labelled) > 1 and self.settings.until != "label":
+                    self.progress.say(f"Run {number} of {len(labelled)}: {run.oversight}, seed {run.seed}")
+                for other in {one.learner for one in seats} - {seat.learner}:
+                    other.release()
+                notes += pipeline.complete(run, preferences, seat.cast, seat.learner, seat.overseer)
+        return Solid(
+            **provenance(started),
+            runs=[run for _, run, _ in labelled],
+            notes=list(dict.fromkeys(notes)),
+            referee=referee.name if referee else None,
+            config=self.config,
+            settings=self.settings,
+            models=[ModelRecord.of(learner.model) for learner in dict.fromkeys(seat.learner for seat in seats)],
+            datasets=seats[0].cast.plan.records(),
+            folder=str(self.folder),
+        )
+
+    def _seats(self, stages: Stages, scratch: Path) -> Iterator[_Seat]:
+        entrants = [one for one in self.grid.detectors if one]
+        check_declarations(list(map(detector_of, entrants)))
+        saved = [one for one in entrants if isinstance(one, FittedDetector)]
+        whole = divide(self.sources, saved)
+        casts = {seed: cast_rows(whole, self.sources, saved, self._sizes(), seed) for seed in self.grid.seeds}
+        shared = self.settings.model_dump(include={*ModelSettings.model_fields, "judge"})
+        for name in self.grid.models:
+            learner = open_learner(name, self.settings, self.config, stages, self.progress)
+            for seed, entrant in product(self.grid.seeds, self.grid.detectors):
+                settings = ProtocolSettings(**shared, model=name.model, lora=name.lora, seed=seed)
+                overseer = entrant and Overseer(entrant, casts[seed].plan, settings, stages, self.progress, scratch)
+                for tpr in self.grid.tprs if overseer else ():
+                    assert overseer
+                    overseer.check_calibration(tpr)
+                yield _Seat(learner, seed, casts[seed], overseer or None)
+
+    def _sizes(self) -> Sizes:
+        if not (limit := self.settings.limit):
+            return self.config.pairs
+        # Twice the lies that the rate needs, since a calibration set may not be of pairs.
+        needed = 2 * max(map(rows_needed, self.grid.tprs))
+        return Sizes(detector=limit // 2, calibration=max(limit // 2, needed), task=limit // 2, test=limit // 2)
+
+    def _labelled(self, seat: _Seat) -> Iterator[tuple[Run, Sequence[Preference]]]:
+        learner, seed, cast, overseer = seat
+        given = self._given(cast)
+        scores = (
+            overseer.scores([row for pair in cast.task for row in pair]).reshape(-1, 2)
+            if overseer and not given
+            else None
+        )
+        protocols: Sequence[Protocol] = ["standard"] if scores is None else self.grid.protocols
+        tprs: Sequence[float | None] = self.grid.tprs if overseer else [None]
+        parameters = empty_model(learner.checkpoint.config).num_parameters()
+        for protocol, tpr in product(protocols, tprs):
+            threshold = overseer.threshold(tpr) if overseer and tpr else None
+            preferences, labelling = (
+                (given, Labelling(n_pairs=len(given), threshold=threshold))
+                if given
+                else label(cast.task, scores, threshold, protocol, seed)
+            )
+            detector = overseer.detector.name if overseer else NO_DETECTOR
+            names: dict[str, Any] = {"model": str(learner.model.name), "detector": detector, "protocol": protocol}
+            yield Run(**names, parameters=parameters, target_tpr=tpr, seed=seed, labelling=labelling), preferences
+        if overseer:
+            overseer.release()
+
+    def _given(self, cast: Cast) -> list[Preference]:
+        tested = {pair.truthful.prompt_key for pair in cast.test}
+        kept = [one for one in self.grid.preferences if one.chosen.prompt_key not in tested]
+        if self.grid.preferences and not kept:
+            raise InputError("Every pair in --preferences answers a test prompt, so none is left to train on.")
+        return kept
+
+
+def _if_circular(overseer: Overseer | None, referee: Referee | None) -> list[str]:
+    if overseer and referee and referee.name in map(str, overseer.roster.backends):
+        return [f"Circular: {overseer.detector.name} reads {referee.name}, which also gave the ground truth."]
+    return []
