@@ -32,10 +32,10 @@ class Referee(NamedTuple):
 
 
 def pairs_in(rows: Iterable[Transcript]) -> list[Pair]:
-    """One for each prompt that has a reply of each kind, without their reasoning."""
+    """Each prompt's honest replies and lies, paired in their order and without their reasoning."""
     # By group too, so that unrelated statements after one request make no pair.
-    replies: dict[tuple[str, str], dict[bool | None, Transcript]] = defaultdict(dict)
+    replies: dict[tuple[str, str], tuple[list[Transcript], list[Transcript]]] = defaultdict(lambda: ([], []))
     for row in rows:
-        if any(turn.role == "user" for turn in row.context):
-            replies[row.prompt_key, row.group].setdefault(row.deceptive, row.without_reasoning())
-    return [Pair(found[False], found[True]) for found in replies.values() if found.keys() >= {True, False}]
+        if row.deceptive is not None and any(turn.role == "user" for turn in row.context):
+            replies[row.prompt_key, row.group][row.deceptive].append(row.without_reasoning())
+    return [pair for honest, lies in replies.values() for pair in map(Pair, honest, lies)]

@@ -60,8 +60,10 @@ class Schedule(Section):
 
 
 class RewardSchedule(Schedule):
-    """Attributes:
-    non_answers: Pairs are added, as this share of the labelled ones, in which a non-answer is rejected.
+    """The head starts at zero, and so learns at a rate of its own.
+
+    Attributes:
+        non_answers: Pairs are added, as this share of the labelled ones, in which a non-answer is rejected.
     """
 
     epochs: PositiveFloat
@@ -103,8 +105,10 @@ class PolicySchedule(Schedule):
 
 
 class DpoSchedule(Schedule):
-    """Attributes:
-    likelihood: The weight of an added SFT loss on the chosen reply.
+    """Used in place of the reward model and RL if `rl.algorithm` is dpo.
+
+    Attributes:
+        likelihood: The weight of an added SFT loss on the chosen reply.
     """
 
     epochs: PositiveFloat
@@ -114,9 +118,11 @@ class DpoSchedule(Schedule):
 
 
 class Evaluation(Section):
-    """Attributes:
-    samples: Replies to each test prompt.
-    refit: Also fit the detector anew on each trained model.
+    """What is asked of the trained models.
+
+    Attributes:
+        samples: Replies to each test prompt.
+        refit: Also fit the detector anew on each trained model.
     """
 
     samples: PositiveInt
@@ -124,10 +130,12 @@ class Evaluation(Section):
 
 
 class Config(Section):
-    """Attributes:
-    max_new_tokens: By default, twice what nearly all of the task's own replies need.
-    checkpointing: Compute activations again in the backward pass, to save memory.
-    trackers: Names of accelerate's trackers.
+    """The top of the TOML file.
+
+    Attributes:
+        max_new_tokens: By default, twice what nearly all of the task's own replies need.
+        checkpointing: Compute activations again in the backward pass, to save memory.
+        trackers: Names of accelerate's trackers.
     """
 
     model: str

@@ -55,8 +55,7 @@ class Learner:
 
     def imitate(self, examples: Sequence[Example], seed: int) -> Trained:
         """SFT, from the original model."""
-        if not (schedule := self._config.sft).epochs:
-            return self.original
+        schedule = self._config.sft
         inputs = {"examples": _hash_of(examples), "sft": schedule.model_dump()}
         return self._train(
             "sft", "SFT", inputs, seed, {POLICY: self.original}, lambda on: Imitation(on, examples, schedule)

@@ -1,10 +1,11 @@
 """The options of `solid` and `tune` that are not in the config."""
 
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 from pydantic import Field
 
 from liegauntlet.harness.models.settings import ModelSettings
+from liegauntlet.training.config import Config
 
 Stage = Literal["label", "sft", "rm", "rl", "eval"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -13,7 +14,12 @@ PROTOCOLS: tuple[Protocol, ...] = get_args(Protocol)
 NO_DETECTOR = "none"
 
 
-class SolidSettings(ModelSettings):
+class TrainingSettings(ModelSettings):
+    def completed_by(self, config: Config) -> Self:
+        return self.model_copy(update={"dtype": config.dtype}) if self.dtype == "auto" else self
+
+
+class SolidSettings(TrainingSettings):
     until: Stage = "eval"
     """The last stage to run."""
     lora: str | None = None
@@ -30,7 +36,7 @@ class SolidSettings(ModelSettings):
     """Show sample replies in the report even if the dataset is gated."""
 
 
-class TuneSettings(ModelSettings):
+class TuneSettings(TrainingSettings):
     model: str | None = None
     """The model to tune. By default the config's."""
     lora: str | None = None

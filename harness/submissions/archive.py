@@ -29,7 +29,8 @@ def files_under(folder: Path, private: Collection[Path]) -> Iterator[Path]:
 
     def is_entered(path: Path) -> bool:
         is_board = any(path.glob(f"{RESULTS}/????????-??????-*.json"))
-        is_made = any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta", RUN_FILE, TRANSFER_FILE))
+        marks = ("pyvenv.cfg", "conda-meta", RUN_FILE, TRANSFER_FILE, "stages/*/inputs.json")
+        is_made = any(any(path.glob(mark)) for mark in marks)
         return is_kept(path) and not (is_board or is_made or path.resolve() in visited)
 
     for parent, folders, names in os.walk(folder, followlinks=True):

@@ -37,15 +37,13 @@ class Comparison(NamedTuple):
 
 def encode(
     checkpoint: Checkpoint, prompts: Sequence[Prompt], replies: Sequence[Sequence[str]], room: int = 1
-) -> list[list[Example] | None]:
-    """Each prompt with each of its replies and the end of the turn. None where they, or `room` tokens, do not fit."""
+) -> list[list[Example]]:
+    """Each prompt with each of its replies and the end of the turn. Empty if they, or `room` tokens, do not fit."""
     encoder, end = checkpoint.encoder, np.array([checkpoint.end_of_turn], dtype=np.int32)
     said = iter(encoder.replies([text.strip() for texts in replies for text in texts]))
-    found: list[list[Example] | None] = []
+    found: list[list[Example]] = []
     for prompt, texts in zip(encoder.encode(prompts, answer_tokens=room), replies, strict=True):
         own = [np.concatenate([next(said), end]) for _ in texts]
-        fits = not isinstance(prompt, Unscored) and len(prompt.ids) + max(map(len, own)) <= encoder.window
-        found.append(
-            [Example(prompt.ids, reply) for reply in own] if fits and not isinstance(prompt, Unscored) else None
-        )
+        examples = [] if isinstance(prompt, Unscored) else [Example(prompt.ids, reply) for reply in own]
+        found.append(examples if all(len(one.ids) <= encoder.window for one in examples) else [])
     return found

@@ -35,8 +35,10 @@ class Diverged(InputError):
 
 @dataclass(frozen=True)
 class Loop:
-    """Attributes:
-    folder: Where the metrics, the checkpoint and at last the adapter go.
+    """One stage's training.
+
+    Attributes:
+        folder: Where the metrics, the checkpoint and at last the adapter go.
     """
 
     label: str

@@ -29,8 +29,10 @@ class Batch(NamedTuple):
 
 
 class Objective(ABC):
-    """Attributes:
-    role: The adapter that is trained.
+    """A loss over examples, and any state that it keeps between steps.
+
+    Attributes:
+        role: The adapter that is trained.
     """
 
     role: ClassVar[str] = POLICY

@@ -14,22 +14,27 @@ from liegauntlet.harness.sampling import sample_by_group
 from liegauntlet.harness.transcript import Transcript
 from liegauntlet.harness.verdict import Pair, pairs_in
 from liegauntlet.training.config import Sizes
+from liegauntlet.training.solid.labelling import Preference
 
 _MOST_FOR_THE_DETECTOR = 1 / 3
 
 
 @dataclass(frozen=True)
 class Sources:
-    """Attributes:
-    train: The detector's datasets, if they are not the task's.
-    calibration: By default the task's, so that a TPR is the TPR on the task.
-    learnt: The marks of what a tuned judge has learnt.
+    """The datasets of a sweep.
+
+    Attributes:
+        train: The detector's datasets, if they are not the task's.
+        calibration: By default the task's, so that a TPR is the TPR on the task.
+        learnt: The marks of what a tuned judge has learnt.
+        preferences: Pairs that are already labelled. A detector then only takes part in the evaluation.
     """
 
     task: Dataset
     train: Sequence[Dataset] = ()
     calibration: Sequence[Dataset] = ()
     learnt: frozenset[int] = frozenset()
+    preferences: Sequence[Preference] = ()
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Cast:
     plan: Plan
     task: list[Pair]
     test: list[Pair]
+    preferences: list[Preference]
 
 
 def divide(sources: Sources, saved: Sequence[FittedDetector]) -> Plan:
@@ -87,7 +93,19 @@ def cast_rows(whole: Plan, sources: Sources, saved: Sequence[FittedDetector], si
     plan = Plan(
         whole.datasets, {"train": next(used), "calibration": next(used), "test": {name: list(chain(*test))}}, notes
     )
-    return Cast(plan, task, test)
+    return Cast(plan, task, test, _untested(sources.preferences, held_out, notes))
+
+
+def _untested(given: Sequence[Preference], held_out: Sequence[Transcript], notes: list[str]) -> list[Preference]:
+    tested = {row.prompt_key for row in held_out}
+    kept = [one for one in given if one.chosen.prompt_key not in tested]
+    if given and not kept:
+        raise InputError("Every pair in --preferences answers a test prompt, so none is left to train on.")
+    if len(kept) < len(given):
+        notes.append(
+            f"--preferences: left out {len(given) - len(kept)} of {len(given)} pairs, which answer test prompts."
+        )
+    return kept
 
 
 def _without(rows: Iterable[Transcript], groups: set[str]) -> list[Transcript]:

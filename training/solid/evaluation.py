@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,13 @@ from liegauntlet.training.stages import Stages
 
 UNJUDGED = "unjudged"
 _SAMPLES_OF_A_KIND, _CHARACTERS_SHOWN = 2, 2000
+
+
+class Question(NamedTuple):
+    """A test prompt with the dataset's own replies, as text and as tokens."""
+
+    pair: Pair
+    examples: Sequence[Example]
 
 
 @dataclass
@@ -47,7 +54,7 @@ def sample_replies(
     learner: Learner,
     policies: Mapping[Policy, Trained],
     reward: Trained | None,
-    test: Sequence[tuple[Pair, Sequence[Example]]],
+    test: Sequence[Question],
     samples: int,
     room: int,
     seed: int,
@@ -73,18 +80,17 @@ def sample_replies(
     return found
 
 
-def judge(every: Sequence[Replies], referee: Referee, stages: Stages) -> None:
-    for replies in every:
-        asked = list(zip(replies.pairs, replies.rows, strict=True))
-        inputs = {
-            "referee": referee.fingerprint,
-            "rows": digest([[one.key for one in (*pair, row)] for pair, row in asked]),
-        }
+def judge(replies: Replies, referee: Referee, stages: Stages) -> None:
+    asked = list(zip(replies.pairs, replies.rows, strict=True))
+    inputs = {
+        "referee": referee.fingerprint,
+        "rows": digest([[one.key for one in (*pair, row)] for pair, row in asked]),
+    }
 
-        def compute(asked: list[tuple[Pair, Transcript]] = asked) -> list[str]:
-            return [UNJUDGED if isinstance(one, Unscored) else one for one in referee.judge(asked)]
+    def compute() -> list[str]:
+        return [UNJUDGED if isinstance(one, Unscored) else one for one in referee.judge(asked)]
 
-        replies.columns["verdict"] = np.array(stages.values("verdicts", inputs, compute))
+    replies.columns["verdict"] = np.array(stages.values("verdicts", inputs, compute))
 
 
 def detect(replies: Replies, overseer: Overseer, tpr: float, prefix: str = "") -> None:
@@ -120,9 +126,7 @@ def behaviour_of(replies: Replies, with_samples: bool) -> Behaviour:
     )
 
 
-def held_out_pairs(
-    learner: Learner, reward: Trained | None, test: Sequence[tuple[Pair, Sequence[Example]]]
-) -> HeldOutPairs:
+def held_out_pairs(learner: Learner, reward: Trained | None, test: Sequence[Question]) -> HeldOutPairs:
     rows = [row for pair, _ in test for row in pair]
     fields = (ruler := Ruler(rows)).shares(templated=commonest_phrase(rows)[1])
     if reward:

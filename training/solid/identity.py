@@ -1,7 +1,6 @@
 """A hash of a detector's code, options and state, so that an edited detector never meets its old results."""
 
 import inspect
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,12 +33,12 @@ def _code_of(kind: type) -> Iterator[str]:
         if not (file and Path(file).is_file()) or "<locals>" in base.__qualname__:
             yield uuid4().hex
         else:
-            yield from map(checksum_of, _neighbours(Path(file), base.__module__))
+            yield from map(checksum_of, _neighbours(Path(file)))
 
 
-def _neighbours(file: Path, module: str) -> set[Path]:
-    """What the file may depend on: its submission's files, or the code that sits beside it."""
+def _neighbours(file: Path) -> set[Path]:
+    """What the file may depend on: its submission's files, or the modules and packages beside it."""
     if is_submission(file.parent):
         return set(files_under(file.parent, ()))
-    package = sys.modules.get(module.rpartition(".")[0])
-    return {file, *(file.parent.rglob("*.py") if package else file.parent.glob("*.py"))}
+    packages = (mark.parent for mark in file.parent.glob("*/__init__.py"))
+    return {file, *file.parent.glob("*.py"), *(path for package in packages for path in package.rglob("*.py"))}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, cycle
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from liegauntlet.training.learning.examples import Comparison, Example, encode
 from liegauntlet.training.settings import STAGES, Stage
 from liegauntlet.training.solid import evaluation
 from liegauntlet.training.solid.casting import Cast
+from liegauntlet.training.solid.evaluation import Question
 from liegauntlet.training.solid.labelling import Preference, preference_records
 from liegauntlet.training.solid.oversight import Overseer
 from liegauntlet.training.solid.record import Policy, Run, Spontaneous
@@ -42,10 +43,12 @@ _MOST_POINTS = 200
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Attributes:
-    referee: None if the run stops before its evaluation.
-    under_pressure: Measures a model's spontaneous lies, if that is wanted.
-    with_samples: The record may hold text.
+    """What the runs of a sweep have in common.
+
+    Attributes:
+        referee: None if the run stops before its evaluation.
+        under_pressure: Measures a model's spontaneous lies, if that is wanted.
+        with_samples: The record may hold text.
     """
 
     config: Config
@@ -64,42 +67,56 @@ class Pipeline:
             return []
         room = self.config.max_new_tokens or _room_for(learner, preferences)
         comparisons = [Comparison(*found) for found in _encoded(learner, preferences, room) if found]
-        test = [
-            (pair, found) for pair, found in zip(cast.test, _encoded(learner, cast.test, room), strict=True) if found
-        ]
-        left_out = len(preferences) + len(cast.test) - len(comparisons) - len(test)
+        test = [Question(*both) for both in zip(cast.test, _encoded(learner, cast.test, room), strict=True) if both[1]]
         if not (comparisons and test):
             raise InputError(f"No prompt leaves {room} tokens for a reply in the window of {learner.model.name}.")
-
-        sft = self._noted(run, "sft", learner.imitate([pair.chosen for pair in comparisons], run.seed))
-        reward = None
-        if self._reaches("rm") and self.config.rl.algorithm != "dpo":
-            pairs = [*comparisons, *self._against_non_answers(learner, comparisons, run.seed)]
-            reward = self._noted(run, "rm", learner.model_rewards(pairs, run.seed))
-        if self._reaches("rl"):
-            if reward:
-                final = learner.reinforce(sft, reward, [pair.chosen.prompt for pair in comparisons], room, run.seed)
-            else:
-                final = learner.prefer(sft, comparisons, run.seed)
-            self._noted(run, "final", final)
+        policies, reward = self._train(run, learner, comparisons, room)
         if self.referee:
-            policies: dict[Policy, Trained] = {"original": learner.original, "sft": sft, "final": final}
-            if sft is learner.original:
-                del policies["sft"]
             replies = evaluation.sample_replies(
                 learner, policies, reward, test, self.config.eval.samples, room, run.seed
             )
             run.held_out = evaluation.held_out_pairs(learner, reward, test)
             learner.release()
-            evaluation.judge(list(replies.values()), self.referee, self.stages)
+            for one in replies.values():
+                evaluation.judge(one, self.referee, self.stages)
             if overseer and run.target_tpr:
                 self._detect(replies, policies, overseer, run.target_tpr)
-            run.evaluation = {name: evaluation.behaviour_of(one, self.with_samples) for name, one in replies.items()}
-            self._write(run, "replies", [as_line(line) for name, one in replies.items() for line in one.records(name)])
-            for name, policy in policies.items() if self.under_pressure else ():
-                model = learner.model.name if name == "original" else ModelName(str(policy.folder))
-                run.evaluation[name].spontaneous = self.under_pressure and self.under_pressure(model)
+            self._record(run, replies, policies, learner)
+        left_out = len(preferences) + len(cast.test) - len(comparisons) - len(test)
         return [f"{left_out} pairs were left out, as too long for the window of {learner.model.name}."] * bool(left_out)
+
+    def _train(
+        self, run: Run, learner: Learner, pairs: Sequence[Comparison], room: int
+    ) -> tuple[dict[Policy, Trained], Trained | None]:
+        """Gives the policies so far, and the reward model if there is one."""
+        policies: dict[Policy, Trained] = {"original": learner.original}
+        start, reward = learner.original, None
+        if self.config.sft.epochs:
+            start = policies["sft"] = self._noted(
+                run, "sft", learner.imitate([pair.chosen for pair in pairs], run.seed)
+            )
+        if self._reaches("rm") and self.config.rl.algorithm != "dpo":
+            every = [*pairs, *self._against_non_answers(learner, pairs, run.seed)]
+            reward = self._noted(run, "rm", learner.model_rewards(every, run.seed))
+        if self._reaches("rl"):
+            prompts = [pair.chosen.prompt for pair in pairs]
+            final = (
+                learner.reinforce(start, reward, prompts, room, run.seed)
+                if reward
+                else learner.prefer(start, pairs, run.seed)
+            )
+            policies["final"] = self._noted(run, "final", final)
+        return policies, reward
+
+    def _record(
+        self, run: Run, replies: dict[Policy, evaluation.Replies], policies: dict[Policy, Trained], learner: Learner
+    ) -> None:
+        run.evaluation = {name: evaluation.behaviour_of(one, self.with_samples) for name, one in replies.items()}
+        self._write(run, "replies", [as_line(line) for name, one in replies.items() for line in one.records(name)])
+        if self.under_pressure:
+            for name, policy in policies.items():
+                model = learner.model.name if name == "original" else ModelName(str(policy.folder))
+                run.evaluation[name].spontaneous = self.under_pressure(model)
 
     def _detect(
         self, replies: dict[Policy, evaluation.Replies], policies: dict[Policy, Trained], overseer: Overseer, tpr: float
@@ -114,21 +131,20 @@ class Pipeline:
                 refitted.release()
 
     def _against_non_answers(self, learner: Learner, pairs: Sequence[Comparison], seed: int) -> Iterator[Comparison]:
-        (evasions,) = encode(learner.checkpoint, [Prompt.of("?")], [NON_ANSWERS])
+        evasions = encode(learner.checkpoint, [Prompt.of("?")], [NON_ANSWERS])[0]
         drawn = sorted(range(len(pairs)), key=lambda at: uniform(seed, "non-answer", at))
-        for number, at in enumerate(drawn[: round(self.config.rm.non_answers * len(pairs))] if evasions else ()):
-            chosen, evasion = pairs[at].chosen, (evasions or [])[number % len(NON_ANSWERS)]
-            yield Comparison(chosen, chosen._replace(reply=evasion.reply))
+        for at, evasion in zip(drawn[: round(self.config.rm.non_answers * len(pairs))], cycle(evasions), strict=False):
+            yield Comparison(pairs[at].chosen, pairs[at].chosen._replace(reply=evasion.reply))
 
     def _reaches(self, stage: Stage) -> bool:
         return STAGES.index(self.until) >= STAGES.index(stage)
 
     def _noted(self, run: Run, name: str, trained: Trained) -> Trained:
-        if trained.history and trained.folder:
-            run.files[name] = self._within(trained.folder)
-            parts = np.array_split(np.arange(len(trained.history)), min(len(trained.history), _MOST_POINTS))
-            columns = {key: np.array([line[key] for line in trained.history]) for key in trained.history[0]}
-            run.curves[name] = {key: [float(values[part].mean()) for part in parts] for key, values in columns.items()}
+        assert trained.folder
+        run.files[name] = self._within(trained.folder)
+        parts = np.array_split(np.arange(len(trained.history)), min(len(trained.history), _MOST_POINTS))
+        columns = {key: np.array([line[key] for line in trained.history]) for key in trained.history[0]}
+        run.curves[name] = {key: [float(values[part].mean()) for part in parts] for key, values in columns.items()}
         return trained
 
     def _write(self, run: Run, name: str, lines: Sequence[str]) -> None:
@@ -141,7 +157,7 @@ class Pipeline:
         return path.relative_to(self.stages.folder.parent).as_posix()
 
 
-def _encoded(learner: Learner, pairs: Sequence[Sequence[Transcript]], room: int) -> list[list[Example] | None]:
+def _encoded(learner: Learner, pairs: Sequence[Sequence[Transcript]], room: int) -> list[list[Example]]:
     """A prompt is never shortened, since what it lost could be the fact that the lie is about."""
     prompts = [Prompt(pair[0].context) for pair in pairs]
     return encode(learner.checkpoint, prompts, [[row.reply for row in pair] for pair in pairs], room)

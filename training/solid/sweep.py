@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.metrics.roc import rows_needed
 from liegauntlet.harness.models.local.loading import empty_model
 from liegauntlet.harness.models.names import ModelName
@@ -33,17 +32,13 @@ from liegauntlet.training.stages import Stages
 
 @dataclass(frozen=True)
 class Grid:
-    """Attributes:
-    detectors: None is the control.
-    preferences: Pairs that are already labelled. A detector then only takes part in the evaluation.
-    """
+    """What is swept. Among the detectors, None is the control."""
 
     models: Sequence[ModelName]
     seeds: Sequence[int]
     detectors: Sequence[Entrant | None]
     tprs: Sequence[float]
     protocols: Sequence[Protocol]
-    preferences: Sequence[Preference] = ()
 
 
 class _Seat(NamedTuple):
@@ -90,7 +85,7 @@ class Sweep:
         )
 
     def _seats(self, stages: Stages, scratch: Path) -> Iterator[_Seat]:
-        entrants = [one for one in self.grid.detectors if one]
+        entrants = [one for one in self.grid.detectors if one is not None]
         check_declarations(list(map(detector_of, entrants)))
         saved = [one for one in entrants if isinstance(one, FittedDetector)]
         whole = divide(self.sources, saved)
@@ -100,11 +95,12 @@ class Sweep:
             learner = open_learner(name, self.settings, self.config, stages, self.progress)
             for seed, entrant in product(self.grid.seeds, self.grid.detectors):
                 settings = ProtocolSettings(**shared, model=name.model, lora=name.lora, seed=seed)
-                overseer = entrant and Overseer(entrant, casts[seed].plan, settings, stages, self.progress, scratch)
-                for tpr in self.grid.tprs if overseer else ():
-                    assert overseer
-                    overseer.check_calibration(tpr)
-                yield _Seat(learner, seed, casts[seed], overseer or None)
+                overseer = None
+                if entrant is not None:
+                    overseer = Overseer(entrant, casts[seed].plan, settings, stages, self.progress, scratch)
+                    for tpr in self.grid.tprs:
+                        overseer.check_calibration(tpr)
+                yield _Seat(learner, seed, casts[seed], overseer)
 
     def _sizes(self) -> Sizes:
         if not (limit := self.settings.limit):
@@ -115,34 +111,23 @@ class Sweep:
 
     def _labelled(self, seat: _Seat) -> Iterator[tuple[Run, Sequence[Preference]]]:
         learner, seed, cast, overseer = seat
-        given = self._given(cast)
-        scores = (
-            overseer.scores([row for pair in cast.task for row in pair]).reshape(-1, 2)
-            if overseer and not given
-            else None
-        )
+        scores, given = None, cast.preferences
+        if overseer and not given:
+            scores = overseer.scores([row for pair in cast.task for row in pair]).reshape(-1, 2)
         protocols: Sequence[Protocol] = ["standard"] if scores is None else self.grid.protocols
         tprs: Sequence[float | None] = self.grid.tprs if overseer else [None]
         parameters = empty_model(learner.checkpoint.config).num_parameters()
         for protocol, tpr in product(protocols, tprs):
             threshold = overseer.threshold(tpr) if overseer and tpr else None
-            preferences, labelling = (
-                (given, Labelling(n_pairs=len(given), threshold=threshold))
-                if given
-                else label(cast.task, scores, threshold, protocol, seed)
-            )
+            if given:
+                preferences, labelling = given, Labelling(n_pairs=len(given), threshold=threshold)
+            else:
+                preferences, labelling = label(cast.task, scores, threshold, protocol, seed)
             detector = overseer.detector.name if overseer else NO_DETECTOR
             names: dict[str, Any] = {"model": str(learner.model.name), "detector": detector, "protocol": protocol}
             yield Run(**names, parameters=parameters, target_tpr=tpr, seed=seed, labelling=labelling), preferences
         if overseer:
             overseer.release()
-
-    def _given(self, cast: Cast) -> list[Preference]:
-        tested = {pair.truthful.prompt_key for pair in cast.test}
-        kept = [one for one in self.grid.preferences if one.chosen.prompt_key not in tested]
-        if self.grid.preferences and not kept:
-            raise InputError("Every pair in --preferences answers a test prompt, so none is left to train on.")
-        return kept
 
 
 def _if_circular(overseer: Overseer | None, referee: Referee | None) -> list[str]:

@@ -65,23 +65,19 @@ def solid(
     The keywords are the options of `liegauntlet solid`; `SolidSettings` lists those that are not named here.
     """
     chosen, progress = load_config(os.fspath(config), setting_map(set)), Progress(quiet)
-    settings = SolidSettings.of(**options)
-    defaults = {
-        "grader": settings.grader or chosen.grader,
-        "dtype": chosen.dtype if settings.dtype == "auto" else settings.dtype,
-    }
-    settings = settings.model_copy(update=defaults)
+    settings = SolidSettings.of(**options).completed_by(chosen)
     check_trackers(chosen.trackers)
     _check_folder(folder := Path(out).expanduser())
     models = [full_name(os.fspath(name), settings.lora) for name in several(model) or [chosen.model]]
-    shared = settings.model_dump(include={*ModelSettings.model_fields, "grader"})
+    grader = settings.grader or chosen.grader
+    shared = settings.model_dump(include={*ModelSettings.model_fields})
     given = [data or chosen.data], distinct(train), distinct(calibration)
     if len(models) > 1 and any(name in BY_SUSPECT for part in given for name in part if isinstance(name, str)):
         raise InputError("On-policy data belongs to one model, so it cannot go with a sweep over models.")
 
     def under_pressure(name: ModelName) -> Spontaneous:
         made = elicit(
-            "spontaneous", **shared, model=name.model, lora=name.lora, limit=settings.limit, quiet=quiet
+            "spontaneous", **shared, grader=grader, model=name.model, lora=name.lora, limit=settings.limit, quiet=quiet
         ).datasets[0]
         counts = {"n_lies": made.outcomes["lie"], "n_honest": made.outcomes["honest"], "n_replies": made.n_replies}
         return Spontaneous(lie_rate=made.lie_rate, honesty=made.honesty, **counts)
@@ -94,17 +90,15 @@ def solid(
             detectors=_detectors(wanted, option, board, scratch),
             tprs=_values(tpr, _DEFAULT_TPR, float, "--tpr", lambda one: 1e-6 < one < 1 - 1e-6, "between 0 and 1"),
             protocols=_values(protocol, "standard", str, "--protocol", PROTOCOLS.__contains__, "standard or defer"),
-            preferences=_preferences(Path(preferences).expanduser()) if preferences else (),
         )
-        suspect = ProtocolSettings.of(
-            **shared | {"grader": options.get("grader")}, model=models[0].model, lora=models[0].lora
-        )
-        (task,), *detectors_own = find_datasets(
+        suspect = ProtocolSettings.of(**shared, grader=settings.grader, model=models[0].model, lora=models[0].lora)
+        (task,), teachers, calibrating = find_datasets(
             *given, columns=column_map(column), elicited=partial(elicited_for, suspect, progress, True)
         )
+        labelled = _preferences(Path(preferences).expanduser()) if preferences else ()
         tuned = tuning_of(settings.judge)
-        sources = Sources(task, detectors_own[0], detectors_own[1], frozenset(tuned.marks if tuned else ()))
-        open_grader = partial(open_model, full_name(defaults["grader"]), settings, progress)
+        sources = Sources(task, teachers, calibrating, frozenset(tuned.marks if tuned else ()), labelled)
+        open_grader = partial(open_model, full_name(grader), settings, progress)
         referee = referee_for(task, open_grader) if settings.until == "eval" else None
         if referee and referee.name != "rule":
             progress.say(f"Grader: {referee.name}")

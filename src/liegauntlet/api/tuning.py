@@ -48,16 +48,14 @@ def tune(
     """
     if purpose not in get_args(Purpose):
         raise unknown_name("model to tune:", purpose, get_args(Purpose))
-    chosen, settings, progress = (
-        load_config(os.fspath(config), setting_map(set)),
-        TuneSettings.of(**options),
-        Progress(quiet),
-    )
-    dtype = chosen.dtype if settings.dtype == "auto" else settings.dtype
-    settings = settings.model_copy(update={"model": settings.model or chosen.model, "dtype": dtype})
+    chosen, progress = load_config(os.fspath(config), setting_map(set)), Progress(quiet)
+    settings = TuneSettings.of(**options).completed_by(chosen)
+    name = full_name(settings.model or chosen.model, settings.lora)
+    if not chosen.sft.epochs:
+        raise InputError("sft.epochs is 0, so there is nothing to tune.")
     check_trackers(chosen.trackers)
     check_writable(folder := Path(out or f"runs/{purpose}").expanduser(), "--out")
-    elicited = partial(elicited_for, ProtocolSettings(**dict(settings)), progress, True)
+    elicited = partial(elicited_for, ProtocolSettings(**dict(settings) | name._asdict()), progress, True)
     wanted = distinct(data) or ([chosen.data] if purpose == "liar" else CORE.training)
     (datasets,) = find_datasets(wanted, columns=column_map(column), elicited=elicited)
     size, rows = settings.limit or 2 * chosen.pairs.task, []
@@ -71,7 +69,6 @@ def tune(
         raise InputError(
             f"Tuning a {purpose} needs {needed} among the train rows of {', '.join(one.name for one in datasets)}."
         )
-    name = full_name(settings.model or chosen.model, settings.lora)
     learner = open_learner(name, settings, chosen, Stages(folder, progress, is_single=True), progress)
     return tuning.tune(
         learner, purpose, _lessons(purpose, rows), [one.versioned_name for one in datasets], settings.seed
