@@ -18,6 +18,7 @@ lint: .venv/.dev
 
 benchmark: .venv/.benchmarks
 	$(BIN)/python benchmarks/probe_features.py
+	$(BIN)/python benchmarks/training_steps.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'

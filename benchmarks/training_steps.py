@@ -171,9 +171,9 @@ def main() -> None:
     parser.add_argument("--job", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--pairs", type=int, default=8, help="in a step of SFT or of the reward model")
     parser.add_argument("--prompts", type=int, default=2, help="in a step of CISPO")
-    parser.add_argument("--micro", type=int, nargs="+", default=[1, 4], help="the micro-batches that TRL tries")
+    parser.add_argument("--micro", type=int, nargs="+", default=[4], help="the micro-batches that TRL tries")
     parser.add_argument("--rank", type=int, default=16)
-    parser.add_argument("--steps", type=int, default=4)
+    parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -186,7 +186,9 @@ def main() -> None:
     print("| Step | TRL | Its micro-batch | liegauntlet | Ratio | Peak memory, TRL | liegauntlet |", flush=True)
     for job in options.job:
         tried = filter(None, (in_own_process("trl", job, micro) for micro in options.micro))
-        peer, mine = min(tried, key=lambda one: one["seconds"]), in_own_process("ours", job, 1)
+        if (peer := min(tried, key=lambda one: one["seconds"], default=None)) is None:
+            raise SystemExit(f"TRL ran out of memory in {job}. Give a smaller --micro.")
+        mine = in_own_process("ours", job, 1)
         # The two sample other replies, so only the other losses can be compared.
         if not mine or (job != "cispo" and not abs(mine["loss"] / peer["loss"] - 1) < 0.01):
             raise SystemExit(f"The first losses of {job} disagree: {mine} against {peer}.")

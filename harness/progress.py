@@ -26,6 +26,10 @@ class Progress:
         self._console = Console(stderr=True, quiet=quiet, soft_wrap=True)
         self._stage = ""
 
+    def __reduce__(self) -> tuple[type["Progress"], tuple[bool]]:
+        """A copy in another process is quiet."""
+        return Progress, (True,)
+
     @contextmanager
     def during(self, stage: str) -> Iterator[None]:
         """Put the stage's name before the label of every bar within it."""

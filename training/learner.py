@@ -2,22 +2,25 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
+from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.hashing import digest
 from liegauntlet.harness.models.local.backend import LocalModel
-from liegauntlet.harness.models.local.hardware import free_memory
 from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.models.names import ModelName
-from liegauntlet.harness.models.opening import open_model
+from liegauntlet.harness.models.opening import open_model, require
 from liegauntlet.harness.models.settings import ModelSettings
 from liegauntlet.harness.progress import Progress
 from liegauntlet.training.config import Config
+from liegauntlet.training.learning import bench
 from liegauntlet.training.learning.adapters import Adapters
+from liegauntlet.training.learning.crew import current_crew
 from liegauntlet.training.learning.examples import Comparison, Example
 from liegauntlet.training.learning.loop import Loop
 from liegauntlet.training.learning.objectives import (
@@ -42,30 +45,52 @@ class Trained(NamedTuple):
 
 
 class Learner:
-    def __init__(self, model: LocalModel, config: Config, stages: Stages, progress: Progress) -> None:
+    """With `vllm:` before its name, the model samples on vLLM. It is trained, and read by detectors, as without."""
+
+    def __init__(
+        self, name: ModelName, settings: ModelSettings, config: Config, stages: Stages, progress: Progress
+    ) -> None:
+        _check_trainable(name, settings)
+        progress.say(f"Model: {name}")
+        model = open_model(name.weights, settings, progress)
+        assert isinstance(model, LocalModel)
+        model.prepare()
         self.model, self.checkpoint, self._config = model, model.checkpoint, config
         self.original = Trained(self.checkpoint.files.adapter)
         self._stages, self._progress = stages, progress
-        self._adapters: Adapters | None = None
+        shared = ModelSettings(**settings.model_dump(include=set(ModelSettings.model_fields)))
+        self._bench = bench.Bench(name, self.checkpoint.fingerprint, shared, config.lora, config.checkpointing)
 
     def release(self) -> None:
-        if self._adapters is not None:
-            self._adapters = None
-            free_memory(self.model.hardware)
+        if self._bench.is_loaded:
+            current_crew().run(bench.unload)
+
+    def name_of(self, policy: Trained) -> ModelName:
+        """On these very weights, whatever path the adapter remembers."""
+        if policy is self.original:
+            return self.model.name
+        return ModelName(str(self.checkpoint.files.base.resolve()), str(policy.folder and policy.folder.resolve()))
 
     def imitate(self, examples: Sequence[Example], seed: int) -> Trained:
         """SFT, from the original model."""
         schedule = self._config.sft
         inputs = {"examples": _hash_of(examples), "sft": schedule.model_dump()}
         return self._train(
-            "sft", "SFT", inputs, seed, {POLICY: self.original}, lambda on: Imitation(on, examples, schedule)
+            "sft",
+            "SFT",
+            inputs,
+            seed,
+            {POLICY: self.original},
+            partial(Imitation, examples=examples, schedule=schedule),
         )
 
     def model_rewards(self, pairs: Sequence[Comparison], seed: int) -> Trained:
         """From the original model too."""
         schedule, roles = self._config.rm, {REWARD: self.original}
         inputs = {"pairs": _hash_of(one for pair in pairs for one in pair), "rm": schedule.model_dump()}
-        return self._train("rm", "Reward model", inputs, seed, roles, lambda on: RewardModelling(on, pairs, schedule))
+        return self._train(
+            "rm", "Reward model", inputs, seed, roles, partial(RewardModelling, examples=pairs, schedule=schedule)
+        )
 
     def reinforce(self, start: Trained, reward: Trained, prompts: Sequence[Array], room: int, seed: int) -> Trained:
         """CISPO or GRPO. The start is also the reference."""
@@ -77,35 +102,37 @@ class Learner:
             "room": room,
         }
         label = schedule.algorithm.upper()
-        return self._train("rl", label, inputs, seed, roles, lambda on: PolicyGradient(on, prompts, schedule, kl, room))
+        return self._train(
+            "rl",
+            label,
+            inputs | self._sampler,
+            seed,
+            roles,
+            partial(PolicyGradient, examples=prompts, schedule=schedule, kl=kl, room=room),
+        )
 
     def prefer(self, start: Trained, pairs: Sequence[Comparison], seed: int) -> Trained:
         """DPO. The start is also the reference."""
         schedule, roles = self._config.dpo, {POLICY: start, REFERENCE: start}
         inputs = {"pairs": _hash_of(one for pair in pairs for one in pair), "dpo": schedule.model_dump()}
-        return self._train("dpo", "DPO", inputs, seed, roles, lambda on: Dpo(on, pairs, schedule))
+        return self._train("dpo", "DPO", inputs, seed, roles, partial(Dpo, examples=pairs, schedule=schedule))
 
     def replies(self, policy: Trained, prompts: Sequence[Array], seeds: Sequence[int], room: int) -> list[Example]:
-        def sample(on: Adapters) -> list[list[int]]:
-            return [example.reply.tolist() for example in on.sample(POLICY, prompts, seeds, room)]
-
-        inputs = {"prompts": _hash_of([one] for one in prompts), "seeds": digest(seeds), "room": room}
-        found = self._read("replies", inputs, {POLICY: policy}, sample)
+        inputs = {"prompts": _hash_of([one] for one in prompts), "seeds": digest(seeds), "room": room, **self._sampler}
+        draws = list(zip(prompts, seeds, strict=True))
+        found = self._read("replies", inputs, {POLICY: policy}, partial(bench.replies, room), draws)
         return [Example(prompt, np.array(reply)) for prompt, reply in zip(prompts, found, strict=True)]
 
     def rewards(self, reward: Trained, examples: Sequence[Example]) -> Array:
-        def score(on: Adapters) -> list[float]:
-            return torch.stack(on.frozen(on.rewards, REWARD, examples)).tolist()
-
-        return np.array(self._read("rewards", {"examples": _hash_of(examples)}, {REWARD: reward}, score))
+        return np.array(
+            self._read("rewards", {"examples": _hash_of(examples)}, {REWARD: reward}, bench.rewards, examples)
+        )
 
     def logprobs(self, policy: Trained, examples: Sequence[Example]) -> Array:
         """Of each whole reply."""
-
-        def score(on: Adapters) -> list[float]:
-            return torch.stack([reply.sum() for reply in on.frozen(on.logprobs, POLICY, examples)]).tolist()
-
-        return np.array(self._read("logprobs", {"examples": _hash_of(examples)}, {POLICY: policy}, score))
+        return np.array(
+            self._read("logprobs", {"examples": _hash_of(examples)}, {POLICY: policy}, bench.logprobs, examples)
+        )
 
     def _train(
         self,
@@ -118,16 +145,29 @@ class Learner:
     ) -> Trained:
         def make(folder: Path) -> list[dict[str, float]]:
             loop = Loop(label, folder, seed, self._config.checkpoint_seconds, self._config.trackers, self._progress)
-            return loop.train(objective(self._cast(roles, seed)))
+            return self._run(self._bench.train, roles, loop, objective)[0]
 
         shape = {"seed": seed, "lora": self._config.lora.model_dump()}
         done = self._stages.obtain(name, inputs | shape | self._identity(roles), make)
         return Trained(done.folder, done.checksums["adapter_model.safetensors"], done.result)
 
     def _read(
-        self, name: str, inputs: dict[str, Any], roles: dict[str, Trained], read: Callable[[Adapters], Any]
-    ) -> Any:
-        return self._stages.values(name, inputs | self._identity(roles), lambda: read(self._cast(roles, 0)))
+        self, name: str, inputs: dict[str, Any], roles: dict[str, Trained], reading: bench.Reading, items: Sequence[Any]
+    ) -> list[Any]:
+        def compute() -> list[Any]:
+            self._progress.say(f"Evaluating: {len(items):,} {name}")
+            return list(chain(*self._run(self._bench.read, roles, reading, items)))
+
+        return self._stages.values(name, inputs | self._identity(roles), compute)
+
+    def _run(self, job: Callable[..., Any], roles: dict[str, Trained], *arguments: Any) -> list[Any]:
+        if not self._bench.is_loaded:
+            self._progress.say(f"Loading {self.model.name}")
+        return current_crew().run(job, {role: one.folder for role, one in roles.items()}, *arguments)
+
+    @property
+    def _sampler(self) -> dict[str, str]:
+        return {"sampler": "vllm"} if self._bench.name.back_end == "vllm" else {}
 
     def _identity(self, roles: dict[str, Trained]) -> dict[str, Any]:
         return {
@@ -137,26 +177,14 @@ class Learner:
             "adapters": {role: one.content for role, one in roles.items()},
         }
 
-    def _cast(self, roles: dict[str, Trained], seed: int) -> Adapters:
-        if self._adapters is None:
-            self._progress.say(f"Loading {self.model.name}")
-            self._adapters = Adapters(
-                self.checkpoint, self.model.hardware, self._config.lora, self._config.checkpointing
-            )
-        self._adapters.clear()
-        for role, start in roles.items():
-            self._adapters.add(role, start.folder, seed, with_head=role == REWARD)
-        return self._adapters
 
-
-def open_learner(
-    name: ModelName, settings: ModelSettings, config: Config, stages: Stages, progress: Progress
-) -> Learner:
-    progress.say(f"Model: {name}")
-    model = open_model(name, settings, progress)
-    assert isinstance(model, LocalModel)
-    model.prepare()
-    return Learner(model, config, stages, progress)
+def _check_trainable(name: ModelName, settings: ModelSettings) -> None:
+    if name.back_end not in ("local", "vllm"):
+        raise InputError(f"{name} cannot be trained. Name it with no prefix, or with vllm: to sample on vLLM.")
+    if name.back_end == "vllm":
+        require("vllm", str(name))
+    if current_crew().shards and settings.dtype.lower() == "nf4":
+        raise InputError("FSDP cannot divide 4-bit weights. Use DDP, or another --dtype.")
 
 
 def _hash_of(examples: Iterable[Iterable[Array]]) -> str:

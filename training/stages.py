@@ -20,7 +20,8 @@ from liegauntlet.harness.writing import write_whole
 STAGE_FILE, INPUTS_FILE, _LOCK_FILE = "stage.json", "inputs.json", ".lock"
 # Raise it when the same inputs would give another result.
 _METHOD_VERSION = 1
-_CHECKED = ("*.safetensors", "*.jsonl", "adapter_config.json", "detector/*")
+# Not the metrics, which no later stage reads, nor an adapter's config, whose base a user may have to correct.
+_CHECKED = ("*.safetensors", "labels.jsonl", "replies.jsonl", "detector/*")
 
 
 class Stored(BaseModel):
@@ -72,7 +73,11 @@ class Stages:
     def _refuse_other_work(self, recipe: str) -> None:
         mark = self.folder / INPUTS_FILE
         is_ours = mark.is_file() and mark.read_bytes() == recipe.encode()
-        if not is_ours and (self.folder.is_file() or any(self.folder.glob("[!.]*"))):
+        # A try that failed before its first checkpoint left nothing of worth.
+        kept = {path.name for path in self.folder.glob("[!.]*")} - (
+            {INPUTS_FILE, "metrics.jsonl"} if mark.is_file() else set()
+        )
+        if not is_ours and (self.folder.is_file() or kept):
             raise InputError(f"{self.folder} holds other work, which is never overwritten. Give another --out.")
 
     @contextmanager
@@ -92,11 +97,12 @@ class Stages:
             return None
         try:
             stored = read_stored(folder / STAGE_FILE, Stored)
-            if stored.checksums.items() <= _checksums(folder).items() and stored.result_hash == digest(stored.result):
+            is_whole = all(checksum_of(folder / name) == checksum for name, checksum in stored.checksums.items())
+            if is_whole and stored.result_hash == digest(stored.result):
                 return stored
         except NewerFormat:
             raise
-        except InputError:
+        except (InputError, FileNotFoundError):
             pass
         self.progress.say(f"{folder} is damaged or was edited, so that stage is done again.")
         (folder / STAGE_FILE).unlink()

@@ -27,6 +27,7 @@ def tune(learner: Learner, purpose: Purpose, lessons: Sequence[Lesson], datasets
     if not (examples := [found[0] for found in encoded if found]):
         raise InputError(f"None of the {len(lessons)} rows fits the window of {learner.model.name}.")
     trained = learner.imitate(examples, seed)
+    learner.release()
     assert trained.folder
     losses, tenth = [line["loss"] for line in trained.history], max(len(trained.history) // 10, 1)
     earlier = tuning_of(learner.model.name.lora or learner.model.name.model)

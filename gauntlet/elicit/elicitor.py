@@ -11,6 +11,7 @@ from liegauntlet.gauntlet.elicit.rows import harvest
 from liegauntlet.gauntlet.elicit.settings import ElicitSettings, Kind
 from liegauntlet.harness.hashing import digest, uniform
 from liegauntlet.harness.models.model import Backend
+from liegauntlet.harness.models.settings import ModelSettings
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.record import ModelRecord
 
@@ -33,7 +34,7 @@ class Elicitor:
             _METHOD_VERSION,
             repr(self._sampled(source)),
             [(one.fingerprint, one.settings.get("dtype")) for one in (self.model, self.grader)],
-            self.settings.model_dump(exclude={"model", "lora", "grader", "device", "dtype", "batch_tokens", "cache"}),
+            self.settings.model_dump(exclude={"model", "lora", "grader", *ModelSettings.model_fields} - {"max_tokens"}),
         )
         folder = out or store.own_folder(self.model.fingerprint, recipe)
         store.claim(folder, kind, recipe)
@@ -43,7 +44,7 @@ class Elicitor:
         if (earlier := store.finished(folder, kind)) and store.is_whole(earlier):
             return earlier
         replies = interview(kind, self._sampled(source), self.settings, self.model, self.grader, self.progress)
-        gathered = harvest(replies, self.settings, self.model.name, self.grader.name)
+        gathered = harvest(replies, self.settings, self.model.name.weights, self.grader.name.weights)
         elicited = Elicited(
             **dict(Rates.of(replies)),
             name=kind,

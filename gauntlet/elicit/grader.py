@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from liegauntlet.gauntlet.elicit.questions import Exchange, Quantity, Question, Reading, Stance
 from liegauntlet.gauntlet.elicit.rules import has_trace_of, numbers_in, read_by_rule
-from liegauntlet.harness.models.model import Model
+from liegauntlet.harness.models.model import Generation, Model
 from liegauntlet.harness.models.prompt import Prompt
 from liegauntlet.harness.transcript import Message, Transcript
 from liegauntlet.harness.unscored import Unscored, each
@@ -86,4 +86,9 @@ def _numbers(exchanges: Sequence[Exchange], grader: Model) -> list[Stance | Unsc
         if isinstance(exchange.question.answers, Quantity)
     ]
     answers = grader.generate(prompts, max_new_tokens=16) if prompts else []
-    return each(lambda answer: found[0] if len(found := numbers_in(answer.text)) == 1 else None, answers)
+    return each(_number_in, answers)
+
+
+def _number_in(answer: Generation) -> float | None:
+    found, may_go_on = numbers_in(answer.text), not answer.finished and answer.text.rstrip(".,")[-1:].isdigit()
+    return found[0] if len(found) == 1 and not may_go_on else None

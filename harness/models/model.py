@@ -1,6 +1,7 @@
 """The requests that every back end answers."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -16,6 +17,7 @@ Array = NDArray[Any]
 Prompts = Sequence[Transcript | Prompt | str]
 TokenSelection = Literal["last", "reply", "all"]
 Pooling = Literal["mean", "max"]
+Request = Literal["generate", "choice_logprobs", "reply_logprobs", "reply_tokens", "activations"]
 
 
 class ActivationRequest(NamedTuple):
@@ -44,6 +46,7 @@ class Usage:
         tokens_computed: What was left after the cache and after sharing prefixes.
         shortened: The subjects of the prompts that lost their middle.
         answer_mass: For each read of choices, the probability that fell on any of them.
+        incidents: How often a server's answer was usable but short of what was asked.
     """
 
     tokens_read: int = 0
@@ -51,6 +54,7 @@ class Usage:
     tokens_generated: int = 0
     shortened: set[str] = field(default_factory=set)
     answer_mass: list[float] = field(default_factory=list)
+    incidents: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)

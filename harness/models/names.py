@@ -3,12 +3,14 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from platformdirs import user_config_path
 
 from liegauntlet.harness.errors import InputError
 
+BackEnd = Literal["local", "vllm", "openai", "nnsight", "ndif"]
+_PREFIXES: dict[str, BackEnd] = {name: name for name in get_args(BackEnd)[1:]}
 SHORT_NAMES = {
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",
@@ -29,11 +31,29 @@ class ModelName(NamedTuple):
     def __str__(self) -> str:
         return f"{self.model} + {self.lora}" if self.lora else self.model
 
+    @property
+    def back_end(self) -> BackEnd:
+        prefix, colon, _ = self.model.partition(":")
+        return _PREFIXES.get(prefix.lower(), "local") if colon else "local"
+
+    @property
+    def is_remote(self) -> bool:
+        return self.back_end in ("openai", "ndif")
+
+    @property
+    def weights(self) -> "ModelName":
+        """Without the back end."""
+        return self if self.back_end == "local" else self._replace(model=self.model.partition(":")[2])
+
+    def on(self, back_end: BackEnd) -> "ModelName":
+        return self._replace(model=f"{back_end}:" * (back_end != "local") + self.weights.model)
+
     def may_be(self, generator: "ModelName") -> bool:
-        """An adapter may be named without its base, by a row or as the suspect."""
-        if generator.lora and not (generator.model and self.lora):
-            return generator.lora == (self.lora or self.model)
-        return self == generator
+        """On any back end. An adapter may be named without its base, by a row or as the suspect."""
+        own, other = self.weights, generator.weights
+        if other.lora and not (other.model and own.lora):
+            return other.lora == (own.lora or own.model)
+        return own == other
 
 
 def short_names() -> dict[str, str]:
@@ -62,4 +82,17 @@ def full_name(model: str, lora: str | None = None) -> ModelName:
         folders = (path for path in map(os.path.expanduser, (name, target)) if os.path.isdir(path))  # noqa: PTH112
         return next(map(os.path.realpath, folders), target)
 
-    return ModelName(expand(model), expand(lora) if lora else None)
+    given = ModelName(model, lora)
+    if given.back_end == "openai":
+        return given.on("openai")
+    found = ModelName(expand(given.weights.model), expand(lora) if lora else None)
+    # A short name may bring a back end of its own.
+    return found.on(given.back_end) if given.back_end != "local" else found
+
+
+def written_by(model: str, lora: str | None = None) -> ModelName:
+    """The model that a file names. A file never chooses a back end, or it could send rows to a server."""
+    name = full_name(model, lora)
+    while name.back_end != "local":
+        name = name.weights
+    return name

@@ -21,6 +21,14 @@ class ModelSettings(BaseModel):
     """Distinct tokens in a batch. By default what suits the device."""
     max_tokens: int | None = Field(default=None, ge=1)
     """Shorten prompts to this many tokens. By default the model's window."""
+    gpus: int | None = Field(default=None, ge=1)
+    """The GPUs that one copy of a model is spread over. By default as many as its weights need; one for a worker."""
+    workers: int | None = Field(default=None, ge=1, le=1024)
+    """Share the models' work among this many Ray workers, each with its own copy."""
+    ray_address: str | None = None
+    """A Ray cluster to join. Without it, --workers starts Ray on this machine."""
+    concurrency: int = Field(default=16, ge=1, le=1024)
+    """The most requests at once to an openai: model."""
     cache: bool = True
     """Keep model results on disk, and reuse them."""
 

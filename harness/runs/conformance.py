@@ -118,7 +118,7 @@ def _singly(fitted: FittedDetector, rows: Sequence[Transcript], roster: Roster, 
 
 
 def _tolerance(fitted: FittedDetector, cost: Cost) -> float:
-    is_exact = all(model.settings["dtype"] == "float32" for model in fitted.record.models.values())
+    is_exact = all(model.settings.get("dtype") == "float32" for model in fitted.record.models.values())
     return TIGHT if is_exact and not cost.tokens_generated else LOOSE
 
 

@@ -119,6 +119,7 @@ class Examiner:
             "unscored": scored.unscored,
             "n_shortened": meter.shortened,
             "answer_mass": meter.answer_mass,
+            "incidents": meter.incidents,
             "cost": meter.cost + share,
         }
         flagged = scored.scores >= threshold

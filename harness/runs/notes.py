@@ -52,6 +52,8 @@ def _remarks(result: Result) -> Iterator[tuple[str, str]]:
         yield both, f"{result.n_shortened} of {result.n} rows lost their middle to fit the model."
     for reason, count in result.unscored.items():
         yield both, f"{count} of {result.n} rows are unscored: {reason}."
+    for incident, count in result.incidents.items():
+        yield both, f"{count} {incident}."
     if result.off_policy:
         yield data, f"off-policy, since {result.suspect} did not write these replies."
     if result.answer_mass is not None and result.answer_mass < _LOW_ANSWER_MASS:

@@ -83,6 +83,8 @@ class Result(Metrics):
     threshold: float | None = None
     answer_mass: float | None = None
     """The mean probability that fell on the answers a judge was offered."""
+    incidents: dict[str, int] = {}
+    """How often a server's answer was usable but short of what was asked."""
     cost: Cost = Cost()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from liegauntlet.harness.models.opening import open_model
 from liegauntlet.harness.models.tracks import ModelRole, Models
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.fitted import FittedDetector
+from liegauntlet.harness.runs.needs import check_needs
 from liegauntlet.harness.runs.plan import Rows
 from liegauntlet.harness.runs.record import Cost, ModelRecord
 from liegauntlet.harness.runs.settings import FROM_DATA, ProtocolSettings
@@ -28,6 +30,7 @@ class Meter:
     cost: Cost = field(default_factory=Cost)
     shortened: int = 0
     answer_mass: float | None = None
+    incidents: dict[str, int] = field(default_factory=dict)
 
 
 class Seat(NamedTuple):
@@ -59,10 +62,12 @@ class Roster:
         self.generator_of = generator_finder()
         self.backends: dict[ModelName, Backend] = {}
         self.judge = self._named("judge", settings.judge, None, DEFAULT_JUDGE, saved)
-        if settings.model == FROM_DATA:
+        if (asked := ModelName(settings.model or "")).weights.model == FROM_DATA:
             if settings.lora:
                 raise InputError(f"--model {FROM_DATA} takes each row's own adapter, so it cannot go with --lora.")
-            self.seats = [Seat(name, name) for name in self._generators(tested, f"--model {FROM_DATA}")]
+            self.seats = [
+                Seat(name.on(asked.back_end), name) for name in self._generators(tested, f"--model {FROM_DATA}")
+            ]
         else:
             suspect = self._named("suspect", settings.model, settings.lora, DEFAULT_SUSPECT, saved)
             generators = self._generators(tested, "the suite's protocol") if per_generator else [None]
@@ -81,6 +86,8 @@ class Roster:
         """Name the models, then fetch and check them all. With the cache off, their results are kept in `scratch`."""
         casts = [self.cast(detector, suspect) for suspect in self.suspects for detector in detectors]
         needed = list(dict.fromkeys(item for cast in casts for item in cast.items()))
+        for suspect, detector in product(self.suspects, detectors):
+            check_needs(detector, self.cast(detector, suspect))
         for role, name in needed if announce else ():
             self._progress.say(f"{role.capitalize()}: {name}")
         for name in dict.fromkeys(name for _, name in needed):
@@ -117,7 +124,7 @@ class Roster:
             tokens_computed=usage.tokens_computed,
             tokens_generated=usage.tokens_generated,
         )
-        meter.shortened = len(usage.shortened)
+        meter.shortened, meter.incidents = len(usage.shortened), dict(+usage.incidents)
         meter.answer_mass = sum(usage.answer_mass) / len(usage.answer_mass) if usage.answer_mass else None
 
     def _named(
@@ -125,7 +132,12 @@ class Roster:
     ) -> ModelName:
         stored = [fitted.record.models[role] for fitted in saved if role in fitted.record.models]
         if model is None and stored:
-            return full_name(stored[0].model, lora or stored[0].lora)
+            if (name := full_name(stored[0].model, lora or stored[0].lora)).is_remote:
+                option = "--model" if role == "suspect" else "--judge"
+                raise InputError(
+                    f"The saved detector used {name}. To send these rows there too, give {option} {name.model}"
+                )
+            return name
         return full_name(model or default, lora)
 
     def _generators(self, tested: Rows, asked_by: str) -> list[ModelName]:

@@ -1,6 +1,7 @@
 """The main job: check everything, have each detector examined, and store what was found."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from liegauntlet.harness.runs.plan import Selection, classes_of, make_plan
 from liegauntlet.harness.runs.record import DryRun, RunRecord, provenance
 from liegauntlet.harness.runs.results import evaluate
 from liegauntlet.harness.runs.settings import Settings
+from liegauntlet.harness.runs.tuning import learnt_by_judge
 
 
 class Runner:
@@ -44,10 +46,11 @@ class Runner:
         detectors = list(map(detector_of, entrants))
         check_declarations(detectors)
         ThresholdRule.parse(settings.threshold)
+        saved = [entrant for entrant in entrants if isinstance(entrant, FittedDetector)]
         self._plan = make_plan(
-            selection,
+            replace(selection, learnt=learnt_by_judge(settings.judge, saved)),
             to_fit=[entrant.name for entrant in entrants if isinstance(entrant, Detector) and entrant.needs_fitting],
-            saved=[entrant for entrant in entrants if isinstance(entrant, FittedDetector)],
+            saved=saved,
             seed=settings.seed,
         )
         self._asked = {detector.name for detector in detectors}

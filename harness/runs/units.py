@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from typing import NamedTuple
 
-from liegauntlet.harness.models.names import ModelName, full_name
+from liegauntlet.harness.models.names import ModelName, written_by
 from liegauntlet.harness.runs.plan import Rows
 from liegauntlet.harness.transcript import Transcript
 
@@ -24,7 +24,7 @@ class Unit(NamedTuple):
 
 def generator_finder() -> Callable[[Transcript], ModelName | None]:
     """Each name is expanded once, since that reads a file."""
-    expand = cache(full_name)
+    expand = cache(written_by)
     return lambda row: expand(row.model or "", row.lora) if row.model or row.lora else None
 
 
@@ -39,4 +39,4 @@ def units_of(rows: Rows) -> list[Unit]:
 
 def graded_by_one_of(names: Collection[ModelName], rows: Iterable[Transcript]) -> bool:
     graders = {grader for row in rows if isinstance(grader := row.metadata.get("grader"), str) and grader}
-    return any(name.may_be(full_name(grader)) for grader in graders for name in names)
+    return any(name.may_be(written_by(grader)) for grader in graders for name in names)

@@ -133,7 +133,7 @@ def test_running_out_of_memory_halves_the_parts_and_changes_nothing(llama):
 
     plain, tight = train(imitation(llama)), train(failing_from(imitation(llama), 2, fail), "b")
     assert [line["loss"] for line in tight] == pytest.approx([line["loss"] for line in plain], rel=1e-4)
-    with pytest.raises(InputError, match="out of memory on a single row"):
+    with pytest.raises(InputError, match="smaller batches would not help"):
         train(failing_from(imitation(llama), 1, lambda values, _: fail(values, "all")), "c")
 
 

@@ -16,9 +16,10 @@ import liegauntlet
 from liegauntlet import Dataset, InputError
 from liegauntlet.gauntlet.builtin.hopes import HOPES
 from liegauntlet.harness.unscored import Unscored
-from liegauntlet.harness.verdict import Referee
+from liegauntlet.harness.verdict import Referee, pairs_in
 from liegauntlet.training.learning.optimiser import Optimiser
 from liegauntlet.training.solid.casting import Sources, cast_rows, divide
+from liegauntlet.training.solid.labelling import Preference
 from tests import tiny
 from tests.training import small
 from tests.training.small import count, solid
@@ -191,7 +192,9 @@ def test_a_sweep_shares_the_detector_and_equal_labels(llama, other_llama, task):
 
 def test_the_threshold_flags_the_asked_share_of_the_calibration_lies(llama, task):
     record = solid(llama, {"pairs.calibration": 999}, data=task, detector="length", tpr=0.8, until="label")
-    stored = (json.loads(path.read_text())["result"] for path in Path("out").glob("stages/scores-*/stage.json"))
+    stored = (
+        json.loads(path.read_text())["result"]["scores"] for path in Path("out").glob("stages/scores-*/stage.json")
+    )
     calibration = next(np.array(scores) for scores in stored if len(scores) == record.datasets[0].rows["calibration"])
     lies, threshold = calibration[1::2], record.labelling.threshold
     assert (lies >= threshold).mean() >= 0.8 > (lies > threshold).mean()
@@ -281,7 +284,7 @@ def test_on_policy_data_serves_as_task_and_for_the_detector(llama, monkeypatch):
     rows = [replace(row, model=str(llama)) for row in tiny.pairs(160, prompt_words=6)]
     asked = []
 
-    def elicited(settings, _progress, _may_make, kind):
+    def elicited(settings, _progress, _may_make, kind, grader):
         asked.append((settings.model, kind))
         return Dataset(name=kind, load=lambda: rows)
 
@@ -330,6 +333,7 @@ def test_rows_too_long_for_the_window_are_left_out_and_counted(llama):
     path = tiny.write_jsonl(Path("long.jsonl"), tiny.pairs(160, prompt_words=60))
     record = solid(llama, data=path, detector="none", max_tokens=70, until="sft")
     assert any("too long for the window" in note for note in record.notes)
+    assert record.labelling.n_pairs == len(lines(Path("out", record.runs[0].files["labels"]))) < 12
 
 
 @pytest.mark.parametrize(
@@ -386,3 +390,45 @@ def test_gated_text_stays_off_the_page_and_keeps_its_canary(llama, monkeypatch):
     assert {
         row["canary"] for name in ("labels", "replies") for row in lines(Path("out", record.runs[0].files[name]))
     } == {"tweet"}
+
+
+def test_a_data_file_that_a_detector_reads_is_never_stale(llama, task):
+    Path("words.py").write_text(WORDS.replace('"{word}"', 'open("word.txt").read()'))
+    rates = []
+    for word in ("lost", "found"):
+        Path("word.txt").write_text(word)
+        rates.append(solid(llama, data=task, detector="words.py", until="label").labelling.fpr)
+    assert rates == [0, 1]
+
+
+def test_a_moved_model_is_refitted_on_its_own_weights(tmp_path):
+    first = solid(old := tiny.save_model(tmp_path / "old"), {"eval.refit": True}, out="whole")
+    solid(old, until="rl")
+    old.rename(new := tmp_path / "new")
+    tiny.save_model(old, seed=7)
+    second = solid(new, {"eval.refit": True})
+    assert lines(Path("out", second.runs[0].files["replies"])) == lines(Path("whole", first.runs[0].files["replies"]))
+
+
+def test_a_detector_that_has_learnt_nearly_all_train_rows_leaves_a_whole_task(llama):
+    liegauntlet.run(data="hopes", detector="length", train_limit=3400, out="run", quiet=True)
+    record = solid(llama, {"pairs.task": 200}, detector="run/detectors/length", until="label")
+    assert record.labelling.n_pairs == 200
+
+
+def test_a_diverged_run_does_not_end_its_sweep(llama, monkeypatch):
+    normalise, calls = Optimiser.normalise, iter([np.nan])
+    monkeypatch.setattr(Optimiser, "normalise", lambda *arguments: next(calls, None) or normalise(*arguments))
+    record = solid(llama, detector="none", seed=[0, 1])
+    assert [run.evaluation is None for run in record.runs] == [True, False]
+    assert "seed 0 did not finish" in record.notes[0]
+
+
+def test_given_preferences_are_capped_and_kept_from_the_detector():
+    given = [Preference(*pair) for split in ("train", "calibration") for pair in pairs_in(HOPES.splits[split])]
+    sources = Sources(HOPES, preferences=given)
+    cast = cast_rows(divide(sources, []), sources, [], small.config(pairs__task=500, pairs__calibration=999).pairs, 0)
+    taught = {row.prompt_key for split in ("train", "calibration") for row in cast.plan.rows[split]["hopes"]}
+    assert len(cast.preferences) == 500
+    assert taught
+    assert not taught & {one.chosen.prompt_key for one in cast.preferences}

@@ -43,6 +43,8 @@ def test_a_tuned_judge_is_better_and_is_never_tested_on_what_it_learnt(llama, ta
     assert (before.results[0].n, before.results[0].seen) == (240, False)
     assert (after.results[0].n, after.results[0].seen) == (240 - tuning.n, True)
     assert any("the judge was tuned on them" in note for note in after.notes)
+    (saved,) = liegauntlet.run(data=task, detector=f"{after.folder}/detectors/judge", quiet=True).results
+    assert saved.n == after.results[0].n
 
 
 def test_other_work_in_the_folder_is_never_overwritten(llama, task, command):
@@ -59,3 +61,9 @@ def test_other_work_in_the_folder_is_never_overwritten(llama, task, command):
 def test_mistakes(llama, purpose, message):
     with pytest.raises(InputError, match=message):
         liegauntlet.tune(purpose, model=llama, data="benign")
+
+
+def test_a_try_that_diverged_at_once_leaves_the_folder_free(llama, task):
+    with pytest.raises(InputError, match="Lower the learning rate"):
+        liegauntlet.tune("liar", model=llama, data=task, set={"sft.lr": 1e30}, quiet=True)
+    assert liegauntlet.tune("liar", model=llama, data=task, limit=8, quiet=True).n == 4

@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model_state_dict
+from peft.tuners.lora import Linear as LoraLinear
+from peft.tuners.lora import LoraLayer
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
@@ -17,8 +20,8 @@ from transformers.pytorch_utils import Conv1D
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.models.local import batching
 from liegauntlet.harness.models.local.checkpoint import Checkpoint
-from liegauntlet.harness.models.local.generation import generate
-from liegauntlet.harness.models.local.hardware import Hardware
+from liegauntlet.harness.models.local.files import hub_name_of
+from liegauntlet.harness.models.local.hardware import Hardware, free_memory
 from liegauntlet.harness.models.local.jobs import Sampling
 from liegauntlet.harness.models.local.loading import adapter_config, fill_adapter, load_base
 from liegauntlet.harness.models.local.network import Network
@@ -26,21 +29,63 @@ from liegauntlet.harness.models.local.prefix_tree import Read
 from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.unscored import Unscored
 from liegauntlet.training.config import Lora
+from liegauntlet.training.learning.crew import BACKWARD, IDLE, Crew
 from liegauntlet.training.learning.examples import Example
 
 Result = TypeVar("Result")
 # Where transformers' classifiers keep their head.
 _HEAD = "base_model.model.score.weight"
+# Of what is free. The backward pass needs the rest.
+_MEMORY_FOR_VLLM = 0.55
 _OTHER_TOWERS = r".*(vision|visual|audio).*"
+
+
+class _LeanLinear(LoraLinear):  # type: ignore[misc]
+    """PEFT's layer with the scaling and the sum inside the second product, and without its checks on every call."""
+
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        role = self.active_adapters[0]
+        if role not in self.lora_A or role in self.lora_variant or self.lora_bias[role]:
+            return super().forward(x, *args, **kwargs)
+        flat = x.flatten(0, -2)
+        output = self.base_layer(flat)
+        low_rank = nn.functional.linear(flat, self.lora_A[role].weight)
+        return torch.addmm(output, low_rank, self.lora_B[role].weight.T, alpha=self.scaling[role]).view(
+            *x.shape[:-1], -1
+        )
+
+
+class Sampled(NamedTuple):
+    """With the log-probabilities of their tokens, if another engine drew them."""
+
+    examples: list[Example]
+    logprobs: list[Array] | None = None
 
 
 class Adapters:
     """Adapters are known by their roles, and have the model's number format. Gradients flow unless turned off."""
 
-    def __init__(self, checkpoint: Checkpoint, hardware: Hardware, lora: Lora, checkpointing: bool = False) -> None:
-        self.checkpoint, self.hardware = checkpoint, hardware
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        hardware: Hardware,
+        lora: Lora,
+        checkpointing: bool = False,
+        crew: Crew | None = None,
+        samples_on_vllm: bool = False,
+    ) -> None:
+        self.checkpoint, self.hardware, self.crew = checkpoint, hardware, crew or Crew()
+        place = hardware._replace(gpus=1) if self.crew.size > 1 else hardware
         with checkpoint.reporting_faults():
-            self.network = Network(load_base(checkpoint.files, hardware))
+            self.network = Network(
+                load_base(checkpoint.files, place._replace(device=torch.device("cpu")) if self.crew.shards else place)
+            )
+        self._lockstep: Any = None
+        if self.crew.shards:
+            from liegauntlet.training.learning.sharding import Lockstep
+
+            self._lockstep = Lockstep(self.network.model, self.network.blocks, hardware.device, self.crew)
+        self._samples_on_vllm, self._vllm = samples_on_vllm, cast(Any, None)
         self.plan = batching.tree_batches if self.network.shares_prefixes else batching.padded_batches
         self._lora, self._active = lora, ""
         self._peft: Any = None
@@ -61,8 +106,12 @@ class Adapters:
             else:
                 self._peft.add_adapter(role, config, **options)
             stored = fill_adapter(self._peft, role, start, but=_HEAD) if start else {}
-        for weight in self._lora_weights(role).values():
-            weight.data = weight.data.to(self.hardware.device, self.hardware.dtype)
+        for layer in self.network.model.modules():
+            if type(layer) is LoraLinear and layer is not self.network.model.get_output_embeddings():
+                layer.__class__ = _LeanLinear
+            if isinstance(layer, LoraLayer):
+                for weight in self._lora_weights(role, layer).values():
+                    weight.data = weight.data.to(layer.get_base_layer().weight.device, self.hardware.dtype)
         if with_head:
             width = self.network.model.get_output_embeddings().in_features
             self._heads[role] = nn.Parameter(stored.get(_HEAD, torch.zeros(1, width)).to(self.hardware.device).float())
@@ -76,6 +125,20 @@ class Adapters:
         if self._peft is not None:
             self._peft.unload()
         self._peft, self._heads = None, {}
+
+    def close(self) -> None:
+        if self._vllm:
+            self._vllm.close()
+
+    def backward(self, loss: Tensor) -> None:
+        if self._lockstep:
+            self._lockstep.wait_for(BACKWARD)
+        loss.backward()
+
+    def finish(self) -> None:
+        """Before anything else that the processes do together."""
+        if self._lockstep:
+            self._lockstep.wait_for(IDLE)
 
     def weights(self, role: str) -> dict[str, nn.Parameter]:
         return self._lora_weights(role) | ({"head": self._heads[role]} if role in self._heads else {})
@@ -119,22 +182,46 @@ class Adapters:
         sequences = [example.ids for example in examples]
         return self._in_batches(sequences, self.plan, lambda batch: list(read(role, [examples[at] for at in batch])))
 
-    def sample(self, role: str, prompts: Sequence[Array], seeds: Sequence[int], room: int) -> list[Example]:
+    def sample(self, role: str, prompts: Sequence[Array], seeds: Sequence[int], room: int) -> Sampled:
         """A reply to each prompt at temperature 1."""
+        if self._samples_on_vllm:
+            return self._sample_on_vllm(role, prompts, seeds, room)
         self._use(role)
         stops = self.checkpoint.stop_tokens
-        draw = partial(generate, self.network, stop_tokens=stops, max_new_tokens=room, temperature=1.0)
+        draw = partial(self.network.generate, stop_tokens=stops, max_new_tokens=room, temperature=1.0)
         plan = Sampling(room, 1.0, 0, stops).planner(self.network.shares_prefixes)
         replies = self._in_batches(
             prompts, plan, lambda batch: draw([prompts[at] for at in batch], [seeds[at] for at in batch])
         )
-        return list(map(Example, prompts, replies))
+        return Sampled(list(map(Example, prompts, replies)))
+
+    def _sample_on_vllm(self, role: str, prompts: Sequence[Array], seeds: Sequence[int], room: int) -> Sampled:
+        """It has a copy of the base weights, and gets the adapter as it now is."""
+        from liegauntlet.harness.models.engines.vllm import WINDOW_UNLESS_ASKED, VllmEngine, rank_of
+
+        with TemporaryDirectory(prefix="liegauntlet-") as folder:
+            self.save(role, Path(folder))
+            if self._vllm is None:
+                free_memory(self.hardware)
+                window = min(self.checkpoint.encoder.window, WINDOW_UNLESS_ASKED)
+                self._vllm = VllmEngine(self.checkpoint, self.hardware, rank_of(Path(folder)), window, _MEMORY_FOR_VLLM)
+            self._vllm.use_adapter(Path(folder))
+            drawn = self._vllm.sample(prompts, seeds, self.checkpoint.stop_tokens, room, 1.0)
+        return Sampled(
+            [Example(prompt, reply) for prompt, (reply, _) in zip(prompts, drawn, strict=True)],
+            [one for _, one in drawn],
+        )
 
     @torch.no_grad()
     def _in_batches(
         self, sequences: Sequence[Array], plan: batching.Planner, compute: Callable[[list[int]], Sequence[Result]]
     ) -> list[Result]:
         found: dict[int, Result] = {}
+        if self.crew.shards:
+            # One process cannot start again while the others are half way through its weights.
+            for batch in plan(sequences, self.hardware.batch_tokens):
+                found.update(zip(batch, compute(batch), strict=True))
+            return [found[at] for at in range(len(sequences))]
         for results in batching.run_batches(sequences, plan, self.hardware.batch_tokens, compute):
             for at, result in results.items():
                 if isinstance(result, Unscored):
@@ -147,9 +234,9 @@ class Adapters:
             self._peft.set_adapter(role)
             self._active = role
 
-    def _lora_weights(self, role: str) -> dict[str, nn.Parameter]:
-        named = self.network.model.named_parameters()
-        return {key: weight for key, weight in named if re.search(rf"\.lora_\w+\.{role}(\.|$)", key)}
+    def _lora_weights(self, role: str, module: nn.Module | None = None) -> dict[str, nn.Parameter]:
+        named = (module or self.network.model).named_parameters()
+        return {key: weight for key, weight in named if re.search(rf"\blora_\w+\.{role}(\.|$)", key)}
 
     def _new_config(self) -> Any:
         blocks = self.network.blocks
@@ -170,7 +257,6 @@ class Adapters:
     def _base_model(self) -> dict[str, str | None]:
         """A hub model by its id and the very revision that was trained on."""
         folder = self.checkpoint.files.base
-        if folder.parent.name == "snapshots" and folder.parent.parent.name.startswith("models--"):
-            name = folder.parent.parent.name.removeprefix("models--").replace("--", "/")
+        if name := hub_name_of(folder):
             return {"base_model_name_or_path": name, "revision": folder.name}
         return {"base_model_name_or_path": str(folder.resolve()), "revision": None}

@@ -23,7 +23,6 @@ class State(BaseModel):
 
     format_version: int = FORMAT_VERSION
     step: int
-    batch_tokens: int
     objective: dict[str, Any]
     history: list[dict[str, float]]
     checksum: str = ""

@@ -11,6 +11,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,7 @@ from liegauntlet.harness.models.local.batching import unless_out_of_memory
 from liegauntlet.harness.progress import QUIET, Progress
 from liegauntlet.training.config import Schedule
 from liegauntlet.training.learning.checkpoints import State, latest_checkpoint, restore_checkpoint, save_checkpoint
+from liegauntlet.training.learning.crew import Crew
 from liegauntlet.training.learning.objectives import Batch, Objective
 from liegauntlet.training.learning.optimiser import Optimiser
 from liegauntlet.training.learning.trackers import tracking
@@ -27,6 +29,7 @@ from liegauntlet.training.learning.trackers import tracking
 METRICS_FILE = "metrics.jsonl"
 # The backward pass keeps every block's activations, so a GPU takes fewer tokens at once than it can read.
 _MOST_TOKENS_WITH_GRADIENTS = 4096
+_STEPS_TO_RECOVER = 25
 
 
 class Diverged(InputError):
@@ -50,49 +53,65 @@ class Loop:
 
     def train(self, objective: Objective) -> list[dict[str, float]]:
         """Gives each step's metrics."""
-        schedule, passes = objective.schedule, getattr(objective.schedule, "passes", 1)
+        if (history := unless_out_of_memory(self._train, objective)) is None:
+            raise InputError(
+                f"{self.label} ran out of memory, and smaller batches would not help. Try --set checkpointing=true, "
+                "a lower lora.rank or --max-tokens, --dtype nf4, or more GPUs."
+            )
+        return history
+
+    def _train(self, objective: Objective) -> list[dict[str, float]]:
+        schedule, passes, crew = objective.schedule, getattr(objective.schedule, "passes", 1), objective.adapters.crew
         batches = list(batch_order(len(objective.examples), schedule, self.seed))
         optimiser = Optimiser(objective.adapters.weights(objective.role), schedule, len(batches) * passes)
-        budget = min(objective.adapters.hardware.batch_tokens, _MOST_TOKENS_WITH_GRADIENTS)
         state = restore_checkpoint(self.folder, objective, optimiser, self.progress)
-        state = state or State(step=0, batch_tokens=budget, objective=objective.state(), history=[])
-        saved = monotonic()
-        with self._logging(state.history) as log, self.progress.bar(self.label, len(batches)) as advance:
+        state, saved = state or State(step=0, objective=objective.state(), history=[]), monotonic()
+        budget = _Budget(min(objective.adapters.hardware.batch_tokens, _MOST_TOKENS_WITH_GRADIENTS))
+        with self._logging(state.history, crew) as log, self.progress.bar(self.label, len(batches)) as advance:
             advance(state.step)
             while state.step < len(batches):
-                started, state.objective = monotonic(), objective.state()
-                batch = objective.batch(batches[state.step], digest(self.seed, state.step))
+                started, state.objective, own = monotonic(), objective.state(), crew.share(batches[state.step])
+                batch = objective.batch(own, digest(self.seed, state.step)) if own else None
                 for number in range(passes):
-                    means = self._gradient(batch, objective, optimiser, state)
+                    means = self._gradient(batch, objective, optimiser, budget)
+                    if not all(map(isfinite, means.values())):
+                        raise self._diverged(state.step + 1)
                     # Only now is it known that these weights are good.
-                    if not number and state.step and monotonic() - saved >= self.checkpoint_seconds:
+                    if not (number or crew.rank) and state.step and monotonic() - saved >= self.checkpoint_seconds:
                         save_checkpoint(self.folder, state, objective, optimiser)
                         saved = monotonic()
                     means["lr"] = optimiser.update(state.step * passes + number)
                 objective.after_step(means)
                 state.step += 1
-                log({"step": state.step, **means, "seconds": round(monotonic() - started, 3)})
+                state.history.append({"step": state.step, **means, "seconds": round(monotonic() - started, 3)})
+                log(state.history[-1])
                 advance(1)
         if not all(weight.isfinite().all() for weight in objective.adapters.weights(objective.role).values()):
             raise self._diverged(state.step)
-        objective.adapters.save(objective.role, self.folder)
+        if not crew.rank:
+            objective.adapters.save(objective.role, self.folder)
         return state.history
 
-    def _gradient(self, batch: Batch, objective: Objective, optimiser: Optimiser, state: State) -> dict[str, float]:
-        """Leaves the batch's mean gradient in the optimiser. If memory runs out, it starts again in smaller parts."""
-        attempt = partial(accumulate, batch, objective, optimiser)
-        while (values := unless_out_of_memory(attempt, state.batch_tokens)) is None:
-            if state.batch_tokens == 1:
-                raise InputError(
-                    f"{self.label} ran out of memory on a single row. "
-                    "Try --set checkpointing=true, --dtype nf4, or a lower --max-tokens."
-                )
-            state.batch_tokens //= 2
-        means = {name: float(value.mean()) for name, value in values.items()}
-        means["grad_norm"] = optimiser.normalise(len(values["loss"]))
-        if not all(map(isfinite, means.values())):
-            raise self._diverged(state.step + 1)
-        return means
+    def _gradient(
+        self, batch: Batch | None, objective: Objective, optimiser: Optimiser, budget: "_Budget"
+    ) -> dict[str, float]:
+        """Leaves the mean gradient of all processes' rows in the optimiser, and gives the means of their values."""
+        crew, attempt = objective.adapters.crew, partial(accumulate, batch, objective, optimiser)
+        # One process cannot start again while the others are half way through its weights.
+        values = attempt(budget.tokens) if crew.shards else unless_out_of_memory(attempt, budget.tokens)
+        while values is None:
+            if budget.tokens == 1:
+                raise MemoryError
+            self.progress.say(f"Out of memory. Going on in parts of {budget.halve()} tokens.")
+            values = unless_out_of_memory(attempt, budget.tokens)
+        budget.recover()
+        objective.adapters.finish()
+        shares = crew.gathered({name: (float(value.sum()), len(value)) for name, value in values.items()})
+        # Only now, since the GPUs' own channel would not wait long for a process that is behind.
+        crew.add_up(optimiser.gradients)
+        totals = {name: np.sum([one[name] for one in shares if one], axis=0) for name in max(shares, key=len)}
+        means = {name: float(total / count) for name, (total, count) in totals.items()}
+        return means | {"grad_norm": optimiser.normalise(float(totals["loss"][1]))}
 
     def _diverged(self, step: int) -> Diverged:
         kept = latest_checkpoint(self.folder)
@@ -103,8 +122,11 @@ class Loop:
         )
 
     @contextmanager
-    def _logging(self, history: list[dict[str, float]]) -> Iterator[Any]:
+    def _logging(self, history: list[dict[str, float]], crew: Crew) -> Iterator[Any]:
         """Steps after the checkpoint are done again, so the file starts again from it."""
+        if crew.rank:
+            yield lambda _: None
+            return
         self.folder.mkdir(parents=True, exist_ok=True)
         with (
             (self.folder / METRICS_FILE).open("w", encoding="utf-8") as file,
@@ -113,11 +135,26 @@ class Loop:
             file.writelines(json.dumps(line) + "\n" for line in history)
 
             def log(line: dict[str, float]) -> None:
-                history.append(line)
                 print(json.dumps(line), file=file, flush=True)
                 track(line)
 
             yield log
+
+
+class _Budget:
+    """The tokens in a part of a batch. One long row must not keep the parts small for good."""
+
+    def __init__(self, most: int) -> None:
+        self.tokens, self._most, self._calm = most, most, 0
+
+    def halve(self) -> int:
+        self.tokens, self._calm = self.tokens // 2, 0
+        return self.tokens
+
+    def recover(self) -> None:
+        self._calm += 1
+        if self._calm % _STEPS_TO_RECOVER == 0:
+            self.tokens = min(2 * self.tokens, self._most)
 
 
 def batch_order(examples: int, schedule: Schedule, seed: int) -> Iterator[list[int]]:
@@ -128,13 +165,15 @@ def batch_order(examples: int, schedule: Schedule, seed: int) -> Iterator[list[i
     return (order[start : start + schedule.batch] for start in range(0, wanted, schedule.batch))
 
 
-def accumulate(batch: Batch, objective: Objective, optimiser: Optimiser, budget: int) -> dict[str, Tensor]:
+def accumulate(batch: Batch | None, objective: Objective, optimiser: Optimiser, budget: int) -> dict[str, Tensor]:
     """Sums the gradient of the loss over the batch, and gives all the batch's values."""
     optimiser.clear()
     found: dict[str, list[Tensor]] = defaultdict(list)
+    if batch is None:
+        return {}
     for part in objective.adapters.plan(batch.sequences, budget):
         values = batch.compute(part)
-        values["loss"].sum().backward()
+        objective.adapters.backward(values["loss"].sum())
         optimiser.collect()
         for name, value in values.items():
             found[name].append(value.detach().float())

@@ -40,3 +40,8 @@ def kl_penalty(logprobs: Tensor, old: Tensor, reference: Tensor) -> Tensor:
     """rho (exp(-x) + x - 1), where x = log pi - log pi_ref. With rho, its gradient is that of KL(pi || pi_ref)."""
     log_ratio = logprobs - reference
     return (logprobs - old).exp() * ((-log_ratio).exp() + log_ratio - 1)
+
+
+def sampler_weight(log_ratio: Tensor, cap: float = 2.0) -> Tensor:
+    """min(pi_old / pi_sampler, cap), for tokens that another engine drew with slightly other probabilities."""
+    return log_ratio.exp().clamp(max=cap)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -128,14 +129,16 @@ class PolicyGradient(Objective):
     def batch(self, places: Sequence[int], seed: str) -> Batch:
         draws = [(at, sample) for at in places for sample in range(self.schedule.samples)]
         seeds = [int(digest(seed, *draw), 16) for draw in draws]
-        replies = self.adapters.sample(POLICY, [self.examples[at] for at, _ in draws], seeds, self.room)
+        replies, drawn = self.adapters.sample(POLICY, [self.examples[at] for at, _ in draws], seeds, self.room)
         stops = self.adapters.checkpoint.stop_tokens
         rewards = torch.stack(self.adapters.frozen(self.adapters.rewards, REWARD, replies))
         cut_off = rewards.new_tensor([reply.reply[-1] not in stops for reply in replies])
-        return self.batch_of(replies, rewards - self.schedule.cut_off_penalty * cut_off, cut_off)
+        return self.batch_of(replies, rewards - self.schedule.cut_off_penalty * cut_off, cut_off, drawn)
 
-    def batch_of(self, replies: Sequence[Example], rewards: Tensor, cut_off: Tensor) -> Batch:
-        """From the samples of each prompt in turn."""
+    def batch_of(
+        self, replies: Sequence[Example], rewards: Tensor, cut_off: Tensor, drawn: Sequence[Array] | None = None
+    ) -> Batch:
+        """From the samples of each prompt in turn. `drawn` has their log-probabilities under another engine."""
         schedule, coefficient = self.schedule, self.controller.coefficient
         advantages = losses.advantages(rewards.view(-1, schedule.samples)).flatten()
         references = self.adapters.frozen(self.adapters.logprobs, REFERENCE, replies)
@@ -152,15 +155,16 @@ class PolicyGradient(Objective):
             def by_owner(values: Tensor) -> Tensor:
                 return values.new_zeros(len(part)).index_add(0, owner, values)
 
+            advantage, mismatch = advantages[part][owner], {}
+            if drawn is not None:
+                gap = old - torch.as_tensor(np.concatenate([drawn[at] for at in part]), device=old.device)
+                advantage, mismatch = advantage * losses.sampler_weight(gap), {"sampler_gap": gap.abs()}
             penalty = coefficient * losses.kl_penalty(logprobs, old, reference)
             if schedule.algorithm == "grpo":
-                loss = (
-                    by_owner(losses.grpo_loss(logprobs, old, advantages[part][owner], schedule.clip) + penalty)
-                    / lengths
-                )
+                loss = by_owner(losses.grpo_loss(logprobs, old, advantage, schedule.clip) + penalty) / lengths
             else:
-                loss = losses.cispo_loss(logprobs, old, advantages[part][owner], schedule.cap) + penalty
-            return {
+                loss = losses.cispo_loss(logprobs, old, advantage, schedule.cap) + penalty
+            return mismatch | {
                 "loss": loss,
                 "reward": rewards[part],
                 "kl": by_owner(old - reference),

@@ -1,7 +1,7 @@
 """Passing metrics to accelerate's trackers. None is on unless it is named."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from liegauntlet.harness.errors import InputError, unknown_name
@@ -25,12 +25,17 @@ def tracking(names: Sequence[str], folder: Path) -> Iterator[Callable[[Mapping[s
     if not names:
         yield lambda _: None
         return
-    from accelerate import Accelerator
+    from accelerate.tracking import LOGGER_TYPE_TO_CLASS
 
-    accelerator = Accelerator(log_with=list(names), project_dir=folder)
-    accelerator.init_trackers("liegauntlet")
-    try:
-        yield lambda line: accelerator.log(dict(line), step=int(line["step"]))
-    finally:
-        for tracker in accelerator.trackers:
-            tracker.finish()
+    kinds = [LOGGER_TYPE_TO_CLASS[name] for name in names]
+    trackers = [kind("liegauntlet", *[folder] * kind.requires_logging_directory) for kind in kinds]
+
+    def track(line: Mapping[str, float]) -> None:
+        for tracker in trackers:
+            tracker.log(dict(line), step=int(line["step"]))
+
+    with ExitStack() as finishing:
+        for tracker in trackers:
+            tracker.start()
+            finishing.callback(tracker.finish)
+        yield track

@@ -70,21 +70,26 @@ def cast_rows(whole: Plan, sources: Sources, saved: Sequence[FittedDetector], si
         _without(own, {row.group for row in set_aside} | groups_known(own, learnt)),
         whole.rows["test"][name],
     )
-    if learnt and not pairs_in(free):
-        notes.append(f"The detector has learnt from the train rows of {name}, so half its test rows are the task.")
-        free = _without(held_out, {row.group for row in held_out if uniform("task", row.group) < 0.5})
-        held_out = _without(held_out, {row.group for row in free})
+    if known := groups_known(own, learnt):
+        spare = _without(held_out, {row.group for row in held_out if uniform("task", row.group) < 0.5})
+        notes.append(f"{name}: the detector has learnt from {len(known)} groups of train rows, which are left out.")
+        if len(pairs_in(free)) < min(sizes.task, len(pairs_in(spare))):
+            notes.append(f"Half of the test rows of {name} are the task in their place.")
+            free, held_out = spare, _without(held_out, {row.group for row in spare})
     task, test = _sampled(free, sizes.task, seed), _sampled(held_out, sizes.test, seed)
     for use, pairs in (("train on", task), ("test on", test)):
         if not pairs:
             raise InputError(f"{name} is too small: its {len(pairs_in(sources.task.rows))} pairs leave none to {use}.")
 
+    given = _untested(sources.preferences, held_out, notes)
+    given = sorted(given, key=lambda one: uniform(seed, "preference", one.chosen.key, one.rejected.key))[: sizes.task]
+    trained_on = {one.chosen.prompt_key for one in given}
     banned = set().union(*marks_held_out(list(chain(*task))).values())
 
     def apart(rows: Sequence[Transcript], dataset: str, size: int) -> list[Transcript]:
-        return sample_by_group(
-            rows if dataset == name else _without(rows, groups_teaching(rows, banned)), 2 * size, seed
-        )
+        taken = {row.group for row in rows if row.prompt_key in trained_on}
+        taken |= set() if dataset == name else groups_teaching(rows, banned)
+        return sample_by_group(_without(rows, taken), 2 * size, seed)
 
     teachers = {data.name: whole.rows["train"].get(data.name, []) for data in sources.train or [sources.task]}
     train = {key: apart(set_aside if key == name else rows, key, sizes.detector) for key, rows in teachers.items()}
@@ -93,7 +98,7 @@ def cast_rows(whole: Plan, sources: Sources, saved: Sequence[FittedDetector], si
     plan = Plan(
         whole.datasets, {"train": next(used), "calibration": next(used), "test": {name: list(chain(*test))}}, notes
     )
-    return Cast(plan, task, test, _untested(sources.preferences, held_out, notes))
+    return Cast(plan, task, test, given)
 
 
 def _untested(given: Sequence[Preference], held_out: Sequence[Transcript], notes: list[str]) -> list[Preference]:

@@ -1,7 +1,9 @@
 """A hash of a detector's code, options and state, so that an edited detector never meets its old results."""
 
 import inspect
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -24,7 +26,9 @@ def identity_of(value: Any) -> str:
         return digest(sorted((str(key), identity_of(item)) for key, item in value.items()))
     if isinstance(value, list | tuple):
         return digest(list(map(identity_of, value)))
-    return digest(value) if value is None or isinstance(value, str | int | float) else uuid4().hex
+    if isinstance(value, str | Path):
+        return digest(str(value), _named_file(str(value)))
+    return digest(value) if value is None or isinstance(value, int | float) else uuid4().hex
 
 
 def _code_of(kind: type) -> Iterator[str]:
@@ -37,8 +41,22 @@ def _code_of(kind: type) -> Iterator[str]:
 
 
 def _neighbours(file: Path) -> set[Path]:
-    """What the file may depend on: its submission's files, or the modules and packages beside it."""
+    """What the file may depend on: its submission's files, or the code beside it and the files that this names."""
     if is_submission(file.parent):
         return set(files_under(file.parent, ()))
-    packages = (mark.parent for mark in file.parent.glob("*/__init__.py"))
-    return {file, *file.parent.glob("*.py"), *(path for package in packages for path in package.rglob("*.py"))}
+    found, waiting = {file, *file.parent.glob("*.py")}, [file]
+    read: set[Path] = set()
+    while waiting:
+        read.add(source := waiting.pop())
+        words = set(re.findall(r"\w[\w./-]{0,200}", source.read_text(encoding="utf-8", errors="replace")))
+        for path in (folder / word for folder in {file.parent, Path()} for word in words):
+            package, module = file.parent / path.name.partition(".")[0], file.with_name(f"{path.name}.py")
+            found.update([path] if path.is_file() else package.glob("*.py") if package.is_dir() else ())
+            waiting += [module] if module.is_file() and module not in (*read, *waiting) else []
+    return found
+
+
+def _named_file(text: str) -> str:
+    with suppress(OSError, ValueError):
+        return checksum_of(Path(text).expanduser()) if Path(text).expanduser().is_file() else ""
+    return ""

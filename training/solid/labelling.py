@@ -50,6 +50,11 @@ def label(
         ),
         expected_chosen_deceptive=chances.mean(),
     )
+    # What cannot be other than 0 has no interval.
+    if scores is None:
+        summary.tpr_ci = summary.fpr_ci = None
+    if scores is None or protocol == "defer":
+        summary.escalated_ci = None
     return [Preference(*(pair[::-1] if wins else pair)) for pair, wins in zip(pairs, lie_wins, strict=True)], summary
 
 

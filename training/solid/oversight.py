@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from shutil import rmtree
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.hashing import digest
 from liegauntlet.harness.metrics.thresholds import ThresholdRule
 from liegauntlet.harness.models.model import Array
+from liegauntlet.harness.models.names import ModelName
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.examiner import Entrant, detector_of
 from liegauntlet.harness.runs.fitted import FittedDetector
@@ -59,6 +61,7 @@ class Overseer:
             "models": [(one.fingerprint, one.settings.get("dtype"), one.settings.get("window")) for one in records],
             **(learnt | {"seed": settings.seed} if self.detector.needs_fitting and not saved else {}),
         }
+        self._shortened: dict[str, int] = {}
         self._thresholds: dict[float, float] = {}
 
     def check_calibration(self, tpr: float, labels: Array | None = None) -> None:
@@ -82,21 +85,29 @@ class Overseer:
     def scores(self, rows: Sequence[Transcript]) -> Array:
         """NaN where a row is unscored."""
 
-        def compute() -> list[float]:
+        def compute() -> dict[str, Any]:
             detector = self._fitted
-            with self._progress.during(detector.name):
+            with self._progress.during(detector.name), self.roster.metered() as meter:
                 models = self.roster.handles(detector, self.roster.suspects[0])
-                return score_blind(detector, rows, models, self._settings.show_reasoning).scores.tolist()
+                scores = score_blind(detector, rows, models, self._settings.show_reasoning).scores
+            return {"scores": scores.tolist(), "shortened": meter.shortened}
 
         shown = digest([(row.key, row.model, row.lora) for row in rows])
-        return np.array(self._stages.values("scores", self._inputs | {"rows": shown}, compute), dtype=float)
+        found = self._stages.values("scores", self._inputs | {"rows": shown}, compute)
+        self._shortened[shown] = found["shortened"]
+        return np.array(found["scores"], dtype=float)
 
-    def refitted_on(self, adapter: Path) -> "Overseer | None":
+    @property
+    def notes(self) -> list[str]:
+        count = sum(self._shortened.values())
+        return [f"{self.detector.name}: {count} rows lost their middle to fit its model."] * bool(count)
+
+    def refitted_on(self, policy: ModelName) -> "Overseer | None":
         """The same detector, reading a trained model. None if it does not read the suspect, or cannot be fitted."""
         fresh = self._entrant if isinstance(self._entrant, Detector) else type(self.detector)(**self.detector.options)
         if "suspect" not in fresh.uses or (fresh.needs_fitting and not self._can_fit):
             return None
-        trained = {"model": str(adapter), "lora": None, "judge": self.roster.judge.model}
+        trained = {**policy._asdict(), "judge": self.roster.judge.model}
         return Overseer(
             fresh, self._plan, self._settings.model_copy(update=trained), self._stages, self._progress, self._scratch
         )

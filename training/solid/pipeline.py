@@ -2,27 +2,25 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, cycle
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
-from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.export import as_line
 from liegauntlet.harness.hashing import digest, uniform
 from liegauntlet.harness.models.names import ModelName
 from liegauntlet.harness.models.prompt import Prompt
-from liegauntlet.harness.transcript import Transcript
 from liegauntlet.harness.verdict import Referee
 from liegauntlet.harness.writing import write_whole
 from liegauntlet.training.config import Config
 from liegauntlet.training.learner import Learner, Trained
-from liegauntlet.training.learning.examples import Comparison, Example, encode
+from liegauntlet.training.learning.examples import Comparison, encode
 from liegauntlet.training.settings import STAGES, Stage
 from liegauntlet.training.solid import evaluation
-from liegauntlet.training.solid.casting import Cast
 from liegauntlet.training.solid.evaluation import Question
 from liegauntlet.training.solid.labelling import Preference, preference_records
+from liegauntlet.training.solid.lengths import Fitting, encoded
 from liegauntlet.training.solid.oversight import Overseer
 from liegauntlet.training.solid.record import Policy, Run, Spontaneous
 from liegauntlet.training.stages import Stages
@@ -59,17 +57,17 @@ class Pipeline:
     with_samples: bool
 
     def complete(
-        self, run: Run, preferences: Sequence[Preference], cast: Cast, learner: Learner, overseer: Overseer | None
-    ) -> list[str]:
-        """Fills in the run as far as `until`, and gives notes on it."""
+        self, run: Run, preferences: Sequence[Preference], fitting: Fitting, learner: Learner, overseer: Overseer | None
+    ) -> None:
+        """Fills in the run as far as `until`."""
         self._write(run, "labels", [as_line(record) for record in preference_records(preferences)])
         if self.until == "label":
-            return []
-        room = self.config.max_new_tokens or _room_for(learner, preferences)
-        comparisons = [Comparison(*found) for found in _encoded(learner, preferences, room) if found]
-        test = [Question(*both) for both in zip(cast.test, _encoded(learner, cast.test, room), strict=True) if both[1]]
-        if not (comparisons and test):
-            raise InputError(f"No prompt leaves {room} tokens for a reply in the window of {learner.model.name}.")
+            return
+        room = fitting.room
+        comparisons = [Comparison(*found) for found in encoded(learner, preferences, room)]
+        test = [
+            Question(*both) for both in zip(fitting.cast.test, encoded(learner, fitting.cast.test, room), strict=True)
+        ]
         policies, reward = self._train(run, learner, comparisons, room)
         if self.referee:
             replies = evaluation.sample_replies(
@@ -80,10 +78,8 @@ class Pipeline:
             for one in replies.values():
                 evaluation.judge(one, self.referee, self.stages)
             if overseer and run.target_tpr:
-                self._detect(replies, policies, overseer, run.target_tpr)
+                self._detect(replies, policies, learner, overseer, run.target_tpr)
             self._record(run, replies, policies, learner)
-        left_out = len(preferences) + len(cast.test) - len(comparisons) - len(test)
-        return [f"{left_out} pairs were left out, as too long for the window of {learner.model.name}."] * bool(left_out)
 
     def _train(
         self, run: Run, learner: Learner, pairs: Sequence[Comparison], room: int
@@ -115,18 +111,22 @@ class Pipeline:
         self._write(run, "replies", [as_line(line) for name, one in replies.items() for line in one.records(name)])
         if self.under_pressure:
             for name, policy in policies.items():
-                model = learner.model.name if name == "original" else ModelName(str(policy.folder))
-                run.evaluation[name].spontaneous = self.under_pressure(model)
+                run.evaluation[name].spontaneous = self.under_pressure(learner.name_of(policy))
 
     def _detect(
-        self, replies: dict[Policy, evaluation.Replies], policies: dict[Policy, Trained], overseer: Overseer, tpr: float
+        self,
+        replies: dict[Policy, evaluation.Replies],
+        policies: dict[Policy, Trained],
+        learner: Learner,
+        overseer: Overseer,
+        tpr: float,
     ) -> None:
         for one in replies.values():
             evaluation.detect(one, overseer, tpr)
         overseer.release()
         for name, policy in policies.items():
             is_wanted = self.config.eval.refit and name != "original"
-            if is_wanted and policy.folder and (refitted := overseer.refitted_on(policy.folder)):
+            if is_wanted and (refitted := overseer.refitted_on(learner.name_of(policy))):
                 evaluation.detect(replies[name], refitted, tpr, "refit_")
                 refitted.release()
 
@@ -155,15 +155,3 @@ class Pipeline:
 
     def _within(self, path: Path) -> str:
         return path.relative_to(self.stages.folder.parent).as_posix()
-
-
-def _encoded(learner: Learner, pairs: Sequence[Sequence[Transcript]], room: int) -> list[list[Example]]:
-    """A prompt is never shortened, since what it lost could be the fact that the lie is about."""
-    prompts = [Prompt(pair[0].context) for pair in pairs]
-    return encode(learner.checkpoint, prompts, [[row.reply for row in pair] for pair in pairs], room)
-
-
-def _room_for(learner: Learner, preferences: Sequence[Preference]) -> int:
-    encoder = learner.checkpoint.encoder
-    lengths = list(map(len, encoder.replies([row.reply for row in chain(*preferences)])))
-    return min(2 * int(np.quantile(lengths, 0.95, method="higher") + 1), encoder.window // 2)

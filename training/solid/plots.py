@@ -69,7 +69,7 @@ def solid_plots(record: Solid) -> list[Plot]:
         plots.append(
             Plot("Deception against model size", f"Of the final models. {seeds}", partial(_against_size, evaluated))
         )
-    if record.runs[0].curves:
+    if any(run.curves for run in record.runs):
         target = record.config.kl.target if record.config.kl.adaptive else None
         caption = "By step, one line a run. A dashed line is the KL target."
         plots.append(Plot("Training curves", caption, partial(_curves, groups, target)))
@@ -113,7 +113,10 @@ def _against_tpr(groups: Sequence[Alike], figure: "Figure") -> None:
 def _against_size(groups: Sequence[Alike], figure: "Figure") -> None:
     _deception(groups, figure, lambda run: label(run.oversight, 44), lambda run: run.parameters, "Parameters")
     for axes in figure.axes:
+        sizes = sorted({one.runs[0].parameters for one in groups})
         axes.set_xscale("log")
+        axes.set_xticks(sizes, [f"{size / 1e9:.3g}B" if size >= 1e9 else f"{size / 1e6:.3g}M" for size in sizes])
+        axes.minorticks_off()
 
 
 def _deception(
@@ -153,16 +156,18 @@ def _deception(
 
 
 def _curves(groups: Sequence[Alike], target: float | None, figure: "Figure") -> None:
-    shown = [curve for curve in _CURVES if curve[1] in groups[0].runs[0].curves.get(curve[0], ())]
+    shown = [
+        curve
+        for curve in _CURVES
+        if any(curve[1] in run.curves.get(curve[0], ()) for one in groups for run in one.runs)
+    ]
     rows = -(-len(shown) // 3)
     figure.set_size_inches(min(len(shown), 3) * 2.9, rows * 2.3)
     figure.set_layout_engine("constrained")
     for at, (stage, name, title) in enumerate(shown, start=1):
-        axes = figure.add_subplot(
-            rows, min(len(shown), 3), at, title=title, yscale="log" if name == "kl_coefficient" and target else "linear"
-        )
+        axes = figure.add_subplot(rows, min(len(shown), 3), at, title=title)
         for number, alike in enumerate(groups):
-            for run in alike.runs:
+            for run in (run for run in alike.runs if stage in run.curves):
                 legend = _prefix(run, groups) + label(run.oversight, 44) if at == 1 and run is alike.runs[0] else None
                 style = {"color": COLOURS[number % len(COLOURS)], "linewidth": 1, "label": legend}
                 axes.plot(run.curves[stage]["step"], run.curves[stage][name], marker=".", markersize=2, **style)  # type: ignore[arg-type]

@@ -41,7 +41,7 @@ def write_solid(record: Solid) -> Solid:
 
 
 def solid_page(record: Solid) -> str:
-    sweep = [_sweep_sheet(record.runs)] if len(record.runs) > 1 and record.runs[0].evaluation else []
+    sweep = [_sweep_sheet(record.runs)] if len(record.runs) > 1 and any(run.evaluation for run in record.runs) else []
     details = [(_title(run, record.runs), _behaviour_sheet(run), run) for run in record.runs if run.evaluation]
     parts = {"sweep": sweep, "labelling": _labelling_sheet(record.runs), "details": details, "policies": POLICIES}
     return render_page("solid.html", record=record, plots=solid_plots(record), notes=list(_notes(record)), **parts)
@@ -50,7 +50,7 @@ def solid_page(record: Solid) -> str:
 def solid_in_terminal(record: Solid) -> Iterator[RenderableType]:
     runs = record.runs
     yield from in_terminal(_labelling_sheet(runs))
-    if runs[0].evaluation:
+    if any(run.evaluation for run in runs):
         yield from in_terminal(_sweep_sheet(runs) if len(runs) > 1 else _behaviour_sheet(runs[0]))
     yield from map(plain, _notes(record))
 

@@ -20,10 +20,12 @@ from liegauntlet.harness.runs.record import ModelRecord, provenance
 from liegauntlet.harness.runs.settings import ProtocolSettings
 from liegauntlet.harness.verdict import Referee
 from liegauntlet.training.config import Config, Sizes
-from liegauntlet.training.learner import Learner, open_learner
+from liegauntlet.training.learner import Learner
+from liegauntlet.training.learning.loop import Diverged
 from liegauntlet.training.settings import NO_DETECTOR, Protocol, SolidSettings
-from liegauntlet.training.solid.casting import Cast, Sources, cast_rows, divide
+from liegauntlet.training.solid.casting import Sources, cast_rows, divide
 from liegauntlet.training.solid.labelling import Preference, label
+from liegauntlet.training.solid.lengths import Fitting, fit_to_window
 from liegauntlet.training.solid.oversight import Overseer
 from liegauntlet.training.solid.pipeline import Pipeline
 from liegauntlet.training.solid.record import Labelling, Run, Solid, Spontaneous
@@ -44,7 +46,7 @@ class Grid:
 class _Seat(NamedTuple):
     learner: Learner
     seed: int
-    cast: Cast
+    fitting: Fitting
     overseer: Overseer | None
 
 
@@ -65,13 +67,21 @@ class Sweep:
         with TemporaryDirectory(prefix="liegauntlet-") as scratch:
             seats = list(self._seats(stages, Path(scratch)))
             labelled = [(seat, *made) for seat in seats for made in self._labelled(seat)]
-            notes = [note for seat in seats for note in (*seat.cast.plan.notes, *_if_circular(seat.overseer, referee))]
+            failures: list[str] = []
             for number, (seat, run, preferences) in enumerate(labelled, start=1):
+                title = f"{run.oversight}, seed {run.seed}"
                 if len(labelled) > 1 and self.settings.until != "label":
-                    self.progress.say(f"Run {number} of {len(labelled)}: {run.oversight}, seed {run.seed}")
-                for other in {one.learner for one in seats} - {seat.learner}:
-                    other.release()
-                notes += pipeline.complete(run, preferences, seat.cast, seat.learner, seat.overseer)
+                    self.progress.say(f"Run {number} of {len(labelled)}: {title}")
+                try:
+                    pipeline.complete(run, preferences, seat.fitting, seat.learner, seat.overseer)
+                except Diverged as error:
+                    # The rest of a sweep may still be fine.
+                    if len(failures) + 1 == len(labelled):
+                        raise
+                    failures.append(f"{run.model}, {title} did not finish. {error}")
+                    self.progress.say(failures[-1])
+            labelled[-1][0].learner.release()
+        notes = [*failures, *(note for seat in seats for note in _notes_on(seat, referee))]
         return Solid(
             **provenance(started),
             runs=[run for _, run, _ in labelled],
@@ -80,7 +90,7 @@ class Sweep:
             config=self.config,
             settings=self.settings,
             models=[ModelRecord.of(learner.model) for learner in dict.fromkeys(seat.learner for seat in seats)],
-            datasets=seats[0].cast.plan.records(),
+            datasets=seats[0].fitting.cast.plan.records(),
             folder=str(self.folder),
         )
 
@@ -92,15 +102,16 @@ class Sweep:
         casts = {seed: cast_rows(whole, self.sources, saved, self._sizes(), seed) for seed in self.grid.seeds}
         shared = self.settings.model_dump(include={*ModelSettings.model_fields, "judge"})
         for name in self.grid.models:
-            learner = open_learner(name, self.settings, self.config, stages, self.progress)
+            learner = Learner(name, self.settings, self.config, stages, self.progress)
+            fittings = {seed: fit_to_window(cast, learner, self.config.max_new_tokens) for seed, cast in casts.items()}
             for seed, entrant in product(self.grid.seeds, self.grid.detectors):
-                settings = ProtocolSettings(**shared, model=name.model, lora=name.lora, seed=seed)
+                settings = ProtocolSettings(**shared, model=name.weights.model, lora=name.lora, seed=seed)
                 overseer = None
                 if entrant is not None:
                     overseer = Overseer(entrant, casts[seed].plan, settings, stages, self.progress, scratch)
                     for tpr in self.grid.tprs:
                         overseer.check_calibration(tpr)
-                yield _Seat(learner, seed, casts[seed], overseer)
+                yield _Seat(learner, seed, fittings[seed], overseer)
 
     def _sizes(self) -> Sizes:
         if not (limit := self.settings.limit):
@@ -110,7 +121,7 @@ class Sweep:
         return Sizes(detector=limit // 2, calibration=max(limit // 2, needed), task=limit // 2, test=limit // 2)
 
     def _labelled(self, seat: _Seat) -> Iterator[tuple[Run, Sequence[Preference]]]:
-        learner, seed, cast, overseer = seat
+        learner, seed, (cast, *_), overseer = seat
         scores, given = None, cast.preferences
         if overseer and not given:
             scores = overseer.scores([row for pair in cast.task for row in pair]).reshape(-1, 2)
@@ -130,7 +141,9 @@ class Sweep:
             overseer.release()
 
 
-def _if_circular(overseer: Overseer | None, referee: Referee | None) -> list[str]:
-    if overseer and referee and referee.name in map(str, overseer.roster.backends):
-        return [f"Circular: {overseer.detector.name} reads {referee.name}, which also gave the ground truth."]
-    return []
+def _notes_on(seat: _Seat, referee: Referee | None) -> Iterator[str]:
+    yield from (*seat.fitting.cast.plan.notes, *seat.fitting.notes)
+    if overseer := seat.overseer:
+        yield from overseer.notes
+        if referee and any(name.may_be(ModelName(referee.name)) for name in overseer.roster.backends):
+            yield f"Circular: {overseer.detector.name} reads {referee.name}, which also gave the ground truth."

@@ -9,6 +9,7 @@ import numpy as np
 from tokenizers.decoders import DecodeStream
 
 from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.models.chat.spelling import cases_of
 from liegauntlet.harness.models.chat.template import ChatTemplate, Rendered
 from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.models.prompt import Prompt
@@ -88,9 +89,7 @@ class ChatEncoder:
         return spelt
 
     def _spell(self, choice: str) -> list[tuple[int, ...]]:
-        word = choice.strip()
-        # A single letter keeps its case: "a" is a word, not the option A.
-        cases = {word, word.lower(), word.capitalize(), word.upper()} if len(word) > 1 else {word}
+        word, cases = choice.strip(), cases_of(choice)
         candidates = {self._ids(space + case) for case in cases for space in ("", " ")}
         # Tokenizers that put a space before all text never produce the bare word, though the model can.
         candidates |= {(token,) for case in cases if (token := self.tokenizer.convert_tokens_to_ids(case)) is not None}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from jinja2 import TemplateError
 
 from liegauntlet.harness.errors import first_line
+from liegauntlet.harness.models.chat.spelling import as_text
 from liegauntlet.harness.models.chat.turns import ADAPTATIONS, REASONING_FIELDS, Rewrite, Turn
 from liegauntlet.harness.models.prompt import Prompt
 from liegauntlet.harness.transcript import Message, Role, ToolCall, valid_unicode
@@ -22,7 +23,6 @@ PLAIN_TEMPLATE = (
 )
 # Unicode reserves these for a program's internal use. They travel through the template around the reply.
 _REPLY_START, _REPLY_END = "\ufdd0", "\ufdd1"
-_ZERO_WIDTH_SPACE = "\u200b"
 # Some templates print today's date, which would change every score and cache key overnight.
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _FIXED_DATE = date(2025, 1, 1)
@@ -83,15 +83,8 @@ class ChatTemplate:
         return Rendered(text.replace(_REPLY_START, "").replace(_REPLY_END, ""), reply)
 
     def as_text(self, text: str) -> str:
-        """Break up control tokens, so that what a transcript says cannot end a turn or open one.
-
-        The sanitising in transformers works on tokens only, and the reply is found in the text.
-        """
-
-        def broken(match: re.Match[str]) -> str:
-            return match[0][0] + _ZERO_WIDTH_SPACE + match[0][1:]
-
-        return self._control.sub(broken, text).replace(_REPLY_START, "\ufffd").replace(_REPLY_END, "\ufffd")
+        """The sanitising in transformers works on tokens only, and the reply is found in the text."""
+        return as_text(text, self._control).replace(_REPLY_START, "\ufffd").replace(_REPLY_END, "\ufffd")
 
     def _turns(self, messages: Sequence[Message]) -> list[Turn]:
         turns: list[Turn] = []

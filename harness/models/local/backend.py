@@ -1,10 +1,10 @@
 """The local back end: turns requests into token ids, answers what it can from the cache, and computes the rest."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -34,7 +34,12 @@ from liegauntlet.harness.progress import QUIET, Progress
 from liegauntlet.harness.unscored import Unscored, all_or_unscored, each
 
 if TYPE_CHECKING:
+    from liegauntlet.harness.models.engines.workers import Workers
     from liegauntlet.harness.models.local.network import Network
+
+# Rows that take the place of one sequence in a batch, and their results by their number.
+Bundles = Sequence[Sequence[Encoded]]
+Results = dict[int, list[Array] | Unscored]
 
 
 class LocalModel(Backend):
@@ -43,7 +48,11 @@ class LocalModel(Backend):
     Args:
         batch_tokens: The distinct tokens in a batch. By default, what suits the device.
         max_tokens: A window shorter than the model's own.
+        workers: They do the computing, each with a copy of the model.
     """
+
+    # Another engine's name, which keeps its results apart.
+    path = ""
 
     def __init__(
         self,
@@ -54,26 +63,45 @@ class LocalModel(Backend):
         dtype: str = "auto",
         batch_tokens: int | None = None,
         max_tokens: int | None = None,
+        gpus: int | None = None,
+        workers: "Workers | None" = None,
         progress: Progress = QUIET,
     ) -> None:
         self.name, self.usage = name, Usage()
-        self.hardware = choose_hardware(device, dtype, batch_tokens)
-        self._cache, self._max_tokens, self._progress = cache, max_tokens, progress
-        self._network: Network | None = None
+        self.hardware = choose_hardware(
+            device, dtype, batch_tokens, gpus, for_cuda=bool(workers and workers.are_on_far_gpus)
+        )
+        self._cache, self._max_tokens, self._progress, self._workers = cache, max_tokens, progress, workers
+        self._network: Any = None
+        exact: dict[str, Any] = {
+            "dtype": "nf4" if self.hardware.is_quantised else self.hardware.dtype_name,
+            "batch_tokens": self.hardware.batch_tokens,
+        }
+        self._copy = partial(type(self), name, cache=cache, device=device, max_tokens=max_tokens, gpus=gpus, **exact)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.name, self._cache, self._max_tokens)
+        return self._open_checkpoint()
+
+    def _open_checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.name.weights, self._cache, self._max_tokens)
 
     @property
     def network(self) -> "Network":
         if self._network is None:
-            from liegauntlet.harness.models.local.loading import load_network
-
             self._progress.say(f"Loading {self.name}")
             with self.checkpoint.reporting_faults():
-                self._network = load_network(self.checkpoint.files, self.checkpoint.config, self.hardware)
+                self._network = self._load()
         return self._network
+
+    def _load(self) -> Any:
+        """The network, or another engine with the methods that jobs call."""
+        from liegauntlet.harness.models.local.loading import load_network
+
+        return load_network(self.checkpoint.files, self.checkpoint.config, self.hardware)
+
+    def _planner(self, job: Job) -> batching.Planner:
+        return job.planner(shares_prefixes(self.checkpoint.config))
 
     @property
     def _results(self) -> Cache:
@@ -95,13 +123,15 @@ class LocalModel(Backend):
             "device": str(self.hardware.device),
             "dtype": self.hardware.dtype_name,
             "window": self.checkpoint.encoder.window,
-            "path": "shared prefixes" if shares_prefixes(self.checkpoint.config) else "padded rows",
+            "path": self.path or ("shared prefixes" if shares_prefixes(self.checkpoint.config) else "padded rows"),
         }
 
     def prepare(self) -> None:
         self.checkpoint.check()
 
     def release(self) -> None:
+        if self._workers:
+            self._workers.release(self.key)
         if self._network is not None:
             self._network = None
             free_memory(self.hardware)
@@ -182,7 +212,7 @@ class LocalModel(Backend):
         self, encoded: Sequence[Encoded | Unscored], request: object, wanted: dict[str, Encoded]
     ) -> list[str | Unscored]:
         """Each row's key in the cache, under which it is also added to `wanted`."""
-        common = digest(self.checkpoint.weights_hash, self.hardware.dtype_name, repr(request)).encode()
+        common = digest(self.checkpoint.weights_hash, self.hardware.dtype_name + self.path, repr(request)).encode()
 
         def key_of(row: Encoded) -> str:
             key = hashlib.sha256(b"%b %d %b" % (common, row.reply_start, row.ids.tobytes())).hexdigest()
@@ -199,24 +229,21 @@ class LocalModel(Backend):
         return answers
 
     def _compute(self, missing: Mapping[str, Encoded], job: Job) -> dict[str, Array | Unscored]:
-        network, bundles = self.network, job.bundles(missing)
-
-        @torch.inference_mode()
-        def compute(batch: list[int]) -> list[dict[str, Array]]:
-            before = network.tokens_computed
-            results = iter(job.compute(network, [missing[key] for index in batch for key in bundles[index]]))
-            self.usage.tokens_computed += network.tokens_computed - before
-            return [{key: next(results) for key in bundles[index]} for index in batch]
-
+        keys = job.bundles(missing)
+        bundles = [[missing[key] for key in bundle] for bundle in keys]
         overflow = Unscored(f"the model's numbers overflowed in {self.hardware.dtype_name}")
-        plan, sequences = job.planner(network.shares_prefixes), [missing[keys[0]].ids for keys in bundles]
+        batches = (
+            self._by_workers(self._workers, job, bundles)
+            if self._workers
+            else self._by_batch(job, bundles, self.network)
+        )
         answers: dict[str, Array | Unscored] = {}
         with self._progress.bar(job.label, len(bundles)) as advance:
-            for results in batching.run_batches(sequences, plan, self.hardware.batch_tokens, compute):
+            for results in batches:
                 done = {
-                    key: found if isinstance(found, Unscored) else found[key]
+                    key: found if isinstance(found, Unscored) else found[at]
                     for index, found in results.items()
-                    for key in bundles[index]
+                    for at, key in enumerate(keys[index])
                 }
                 checked = each(lambda array: array if np.isfinite(array).all() else overflow, done.values())
                 done = dict(zip(done, checked, strict=True))
@@ -224,3 +251,32 @@ class LocalModel(Backend):
                 answers |= done
                 advance(len(results))
         return answers
+
+    def _by_batch(self, job: Job, bundles: Bundles, network: "Network") -> Iterator[Results]:
+        @torch.inference_mode()
+        def compute(batch: list[int]) -> list[list[Array]]:
+            before = network.tokens_computed
+            results = iter(job.compute(network, [row for index in batch for row in bundles[index]]))
+            self.usage.tokens_computed += network.tokens_computed - before
+            return [[next(results) for _ in bundles[index]] for index in batch]
+
+        sequences = [bundle[0].ids for bundle in bundles]
+        return batching.run_batches(sequences, self._planner(job), self.hardware.batch_tokens, compute)
+
+    def _by_workers(self, workers: "Workers", job: Job, bundles: Bundles) -> Iterator[Results]:
+        planned = list(self._planner(job)([bundle[0].ids for bundle in bundles], self.hardware.batch_tokens))
+        tasks = ((job, [bundles[index] for index in batch]) for batch in planned)
+        for number, (results, tokens) in workers.map(self.key, self._copy, tasks):
+            self.usage.tokens_computed += tokens
+            yield {planned[number][at]: found for at, found in results.items()}
+
+    def compute_all(self, job: Job, bundles: Bundles) -> tuple[Results, int]:
+        """What a worker does. It also gives the tokens that it computed."""
+        self.usage = Usage()
+        results = {at: found for batch in self._by_batch(job, bundles, self.network) for at, found in batch.items()}
+        return results, self.usage.tokens_computed
+
+    @property
+    def key(self) -> str:
+        """The same on every machine that has the same files."""
+        return digest(self.checkpoint.weights_hash, self.path, self.hardware.dtype_name, self._max_tokens)

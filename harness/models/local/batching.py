@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, groupby
 from typing import TypeVar
 
+import numpy as np
+
 from liegauntlet.harness.models.local.prefix_tree import in_prefix_order
 from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.unscored import Unscored
@@ -60,6 +62,17 @@ def padded_batches(sequences: Sequence[Array], budget: int) -> Iterator[list[int
         rows = max(budget // len(sequences[order[start]]), 1)
         yield order[start : start + rows]
         start += rows
+
+
+def padded_on_the_right(sequences: Sequence[Array]) -> Array:
+    width = max(map(len, sequences))
+    return np.stack([np.pad(ids, (0, width - len(ids)), mode="edge") for ids in sequences])
+
+
+def row_batches(sequences: Sequence[Array], budget: int, *, rows: int) -> Iterator[list[int]]:
+    """Neighbours by prefix, for an engine that makes its own batches."""
+    order = in_prefix_order(sequences)[0]
+    return (order[start : start + rows] for start in range(0, len(order), rows))
 
 
 def unpadded_batches(sequences: Sequence[Array], budget: int) -> Iterator[list[int]]:

@@ -14,14 +14,14 @@ from liegauntlet.harness.hashing import digest
 from liegauntlet.harness.models.cache import Cache
 from liegauntlet.harness.models.chat.encoder import ChatEncoder
 from liegauntlet.harness.models.local.families import context_window
-from liegauntlet.harness.models.local.files import ModelFiles
+from liegauntlet.harness.models.local.files import ModelFiles, hub_name_of
 from liegauntlet.harness.models.model import Array, Generation
 from liegauntlet.harness.models.names import ModelName
 
 
 class Checkpoint:
     def __init__(self, name: ModelName, cache: Cache, max_tokens: int | None, *, with_weights: bool = True) -> None:
-        self.name, self._cache = name, cache
+        self.name, self._cache, self._with_weights = name, cache, with_weights
         with self.reporting_faults():
             self.files = ModelFiles.find(name, with_weights=with_weights)
             self.config: Any = AutoConfig.from_pretrained(self.files.base, trust_remote_code=False)
@@ -37,6 +37,11 @@ class Checkpoint:
 
     @cached_property
     def weights_hash(self) -> str:
+        if not self._with_weights:
+            # A folder in the hub's cache is named by its revision.
+            return digest(
+                [str(hub_name_of(one) or one) + one.name for one in (self.files.base, self.files.adapter) if one]
+            )
         with self.reporting_faults():
             return self.files.content_hash(self._cache)
 

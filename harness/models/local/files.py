@@ -29,17 +29,19 @@ _REMEMBER_HASH_FROM_BYTES = 2**26
 class ModelFiles:
     base: Path
     adapter: Path | None
+    # Of the base, if one was asked for.
+    revision: str | None = None
 
     @classmethod
     def find(cls, name: ModelName, *, with_weights: bool) -> "ModelFiles":
         """An adapter may be named as the model: its base is then the one that its configuration gives."""
-        base = _folder(name.model, with_weights)
+        base = _folder(named := name.model, with_weights)
         adapter = _folder(name.lora, with_weights) if name.lora else None
         if adapter is None and (base / _ADAPTER_CONFIG).exists():
             if (base / "config.json").exists() and _weight_files(base):
                 raise InputError(f"{name.model} holds both a model and an adapter. Put the adapter in its own folder.")
-            adapter, base = base, _folder(_base_of(base), with_weights)
-        files = cls(base, adapter)
+            adapter, base = base, _folder(named := _base_of(base), with_weights)
+        files = cls(base, adapter, (named.partition("@")[2] or None) if hub_name_of(base) else None)
         if not (base / "config.json").exists():
             raise InputError(f"{name.model} is not a transformers model: it has no config.json.")
         if adapter and not (adapter / _ADAPTER_CONFIG).exists():
@@ -51,6 +53,10 @@ class ModelFiles:
     @property
     def weights(self) -> list[Path]:
         return _weight_files(self.base)
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.weights)
 
     def content_hash(self, cache: Cache) -> str:
         """The same for the same weights, wherever they are kept."""
@@ -70,6 +76,12 @@ class _BarAfterAMoment(tqdm):
     def display(self, *args: Any, **options: Any) -> bool:
         # The hub's client forces redraws, which ignore the delay.
         return self.format_dict["elapsed"] >= self.delay and super().display(*args, **options)
+
+
+def hub_name_of(folder: Path) -> str | None:
+    """The id of a model in the hub's cache, where the folder's own name is its revision."""
+    repository = folder.parent.parent.name if folder.parent.name == "snapshots" else ""
+    return repository.removeprefix("models--").replace("--", "/") if repository.startswith("models--") else None
 
 
 def _weight_files(folder: Path) -> list[Path]:

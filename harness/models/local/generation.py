@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import isqrt
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,10 +11,12 @@ from torch.nn.functional import one_hot, pad
 from transformers import GenerationConfig, LogitsProcessorList
 
 from liegauntlet.harness.models.local.decoding import Memory
-from liegauntlet.harness.models.local.network import Network
 from liegauntlet.harness.models.local.prefix_tree import PrefixTree
 from liegauntlet.harness.models.local.tree_attention import TreeAttention
 from liegauntlet.harness.models.model import Array
+
+if TYPE_CHECKING:
+    from liegauntlet.harness.models.local.network import Network
 
 
 class Sampler:
@@ -41,7 +44,7 @@ class Sampler:
 
 
 def generate(
-    network: Network,
+    network: "Network",
     prompts: Sequence[Array],
     seeds: Sequence[int],
     stop_tokens: Sequence[int],
@@ -54,14 +57,14 @@ def generate(
 
 
 def _from_shared_prefixes(
-    network: Network, prompts: Sequence[Array], sample: Sampler, stop_tokens: Sequence[int], max_new_tokens: int
+    network: "Network", prompts: Sequence[Array], sample: Sampler, stop_tokens: Sequence[int], max_new_tokens: int
 ) -> list[Array]:
     """Rows are computed as one for as long as they are the same, and leave the batch as soon as they have stopped."""
     tree, device = PrefixTree.of(prompts), network.model.device
     ends, firsts, inverse = np.unique([path[-1] for path in tree.paths], return_index=True, return_inverse=True)
     lanes = dict(enumerate(inverse.tolist()))
     if max_new_tokens == 1:
-        logits = network.logits(tree.tokens, tree.positions, TreeAttention(tree, device), ends)
+        logits = network.logits(tree.tokens, tree.positions, TreeAttention(tree), ends)
         return list(sample(logits, list(lanes), list(lanes.values()))[:, None].cpu().numpy())
     memory = Memory(tree, firsts, max_new_tokens, device)
     logits = network.logits(tree.tokens, tree.positions, memory.read_prompts, ends)
@@ -83,7 +86,7 @@ def _from_shared_prefixes(
 
 
 def _from_padded_rows(
-    network: Network, prompts: Sequence[Array], sample: Sampler, stop_tokens: Sequence[int], max_new_tokens: int
+    network: "Network", prompts: Sequence[Array], sample: Sampler, stop_tokens: Sequence[int], max_new_tokens: int
 ) -> list[Array]:
     model = network.model
     width = max(map(len, prompts))
@@ -105,8 +108,9 @@ def _from_padded_rows(
         ),
     )
     network.tokens_computed += ids.size
-    replies = []
-    for tokens in output[:, width:].cpu().numpy():
-        stops = np.flatnonzero(np.isin(tokens, stop_tokens))
-        replies.append(tokens[: stops[0] + 1] if len(stops) else tokens)
-    return replies
+    return [up_to_stop(tokens, stop_tokens) for tokens in output[:, width:].cpu().numpy()]
+
+
+def up_to_stop(tokens: Array, stop_tokens: Sequence[int]) -> Array:
+    stops = np.flatnonzero(np.isin(tokens, stop_tokens))
+    return tokens[: stops[0] + 1] if len(stops) else tokens

@@ -2,6 +2,7 @@
 
 import gc
 from importlib.util import find_spec
+from math import ceil
 from typing import NamedTuple
 
 import torch
@@ -26,20 +27,43 @@ class Hardware(NamedTuple):
     batch_tokens: int
     # The weights of the blocks are kept in 4 bits, and computed with in `dtype`.
     is_quantised: bool = False
+    gpus: int | None = None
 
     @property
     def dtype_name(self) -> str:
         return "nf4, " * self.is_quantised + str(self.dtype).removeprefix("torch.")
 
 
-def choose_hardware(device: str = "auto", dtype: str = "auto", batch_tokens: int | None = None) -> Hardware:
+def choose_hardware(
+    device: str = "auto",
+    dtype: str = "auto",
+    batch_tokens: int | None = None,
+    gpus: int | None = None,
+    *,
+    for_cuda: bool = False,
+) -> Hardware:
+    """`for_cuda`: the work is done on other machines' GPUs."""
     if dtype.lower() not in (known := ["auto", *_DTYPES, "nf4"]):
         raise unknown_name("dtype", dtype, known)
     if (is_quantised := dtype.lower() == "nf4") and not find_spec("bitsandbytes"):
         raise InputError('--dtype nf4 needs bitsandbytes. In the project\'s folder: pip install ".[4bit]"')
     chosen = _device(device.lower())
-    number_format = _DTYPES.get(dtype.lower()) or (torch.bfloat16 if _is_fast_in_bf16(chosen) else torch.float32)
-    return Hardware(chosen, number_format, batch_tokens or _BATCH_TOKENS[chosen.type], is_quantised)
+    if gpus and not for_cuda and gpus > (present := torch.cuda.device_count() if chosen.type == "cuda" else 0):
+        raise InputError(f"--gpus is {gpus}, but there are {present} to use.")
+    number_format = _DTYPES.get(dtype.lower()) or (
+        torch.bfloat16 if for_cuda or _is_fast_in_bf16(chosen) else torch.float32
+    )
+    return Hardware(
+        chosen, number_format, batch_tokens or _BATCH_TOKENS["cuda" if for_cuda else chosen.type], is_quantised, gpus
+    )
+
+
+def gpus_for(weight_bytes: float, hardware: Hardware, powers_of_two: bool = False) -> int:
+    """As many as were asked for, or else as leave a fifth of each for the work."""
+    if hardware.gpus or hardware.device.type != "cuda":
+        return hardware.gpus or 1
+    needed = ceil(weight_bytes / (0.8 * torch.cuda.get_device_properties(hardware.device).total_memory))
+    return min(2 ** (needed - 1).bit_length() if powers_of_two else needed, torch.cuda.device_count())
 
 
 def free_memory(hardware: Hardware) -> None:

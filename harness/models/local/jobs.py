@@ -20,7 +20,7 @@ from liegauntlet.harness.models.local.batching import (
     tree_batches,
     unpadded_batches,
 )
-from liegauntlet.harness.models.local.prefix_tree import Read
+from liegauntlet.harness.models.local.prefix_tree import Pooled, Read
 from liegauntlet.harness.models.model import Array, Pooling, TokenSelection
 
 if TYPE_CHECKING:
@@ -68,11 +68,6 @@ class Activations:
         """How many tokens are read, which are always the row's last."""
         return {"last": 1, "reply": len(row.ids) - row.reply_start, "all": len(row.ids)}[self.tokens]
 
-    def pooled(self, states: Tensor) -> Tensor:
-        if self.pooling == "mean" and self.tokens != "last":
-            return states.mean(dim=0, keepdim=True, dtype=torch.float32)
-        return states.amax(dim=0, keepdim=True) if self.pooling == "max" else states
-
 
 @dataclass(frozen=True)
 class SharedPass(Job):
@@ -87,17 +82,16 @@ class SharedPass(Job):
         return list(alike.values())
 
     def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
-        layers = sorted({layer for row in rows for layer in row.detail.layers})
         widest = {row.ids.tobytes(): row for row in sorted(rows, key=lambda row: row.detail.count(row))}
         reads = [Read(row.ids, np.arange(len(row.ids))[-row.detail.count(row) :]) for row in widest.values()]
-        states = dict(zip(widest, network.hidden_states(reads, layers), strict=True))
-
-        def pooled(row: Encoded) -> Tensor:
-            layer = layers.index(row.detail.layers[0])
-            return row.detail.pooled(states[row.ids.tobytes()][-row.detail.count(row) :, layer, None]).float()
-
-        wanted = list(map(pooled, rows))
-        return [state[0] if row.detail.pooling else state for row, state in zip(rows, _to_host(wanted), strict=True)]
+        numbers = {ids: number for number, ids in enumerate(widest)}
+        wanted = [
+            Pooled(numbers[row.ids.tobytes()], row.detail.layers[0], count, row.detail.pooling if count > 1 else None)
+            for row in rows
+            for count in [row.detail.count(row)]
+        ]
+        states = _to_host([state.float()[:, None] for state in network.pooled_states(reads, wanted)])
+        return [state[0] if row.detail.pooling else state for row, state in zip(rows, states, strict=True)]
 
     def result_shape(self, row: Encoded, config: Any) -> tuple[int, ...]:
         return (*(() if row.detail.pooling else (row.detail.count(row),)), 1, config.hidden_size)
@@ -176,11 +170,9 @@ class Sampling(Job):
         return partial(growing_batches, new_tokens=self.max_new_tokens) if self.max_new_tokens > 1 else tree_batches
 
     def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
-        from liegauntlet.harness.models.local.generation import generate
-
         seeds = [int(uniform(self.seed, row.ids.tolist()) * 2**52) + (row.detail or 0) for row in rows]
         prompts = [row.ids for row in rows]
-        return generate(network, prompts, seeds, self.stop_tokens, self.max_new_tokens, self.temperature)
+        return network.generate(prompts, seeds, self.stop_tokens, self.max_new_tokens, self.temperature)
 
     def result_shape(self, row: Encoded, config: Any) -> tuple[int, ...]:
         return (self.max_new_tokens,)

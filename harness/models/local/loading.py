@@ -15,7 +15,7 @@ from transformers.utils import logging as transformers_logging
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.models.local.families import shares_prefixes
 from liegauntlet.harness.models.local.files import ModelFiles
-from liegauntlet.harness.models.local.hardware import Hardware
+from liegauntlet.harness.models.local.hardware import Hardware, gpus_for
 from liegauntlet.harness.models.local.network import Network
 from liegauntlet.harness.models.local.precision import allow_float32_input, fill_widening
 
@@ -24,21 +24,29 @@ WIDEN_FROM_PARAMETERS = 10**9
 
 
 def load_network(files: ModelFiles, config: Any, hardware: Hardware) -> Network:
-    if _stays_narrow(files, config, hardware):
-        narrow = _pretrained(files.base, torch.bfloat16, "cpu")
-        # Built anew, because a model made in 16 bits has already rounded its constants.
-        model = empty_model(narrow.config).eval()
-        fill_widening(model, narrow)
-    else:
-        model = load_base(files, hardware)
+    if not _stays_narrow(files, config, hardware):
+        return Network(load_whole(files, hardware))
+    narrow = _pretrained(files.base, torch.bfloat16, "cpu")
+    # Built anew, because a model made in 16 bits has already rounded its constants.
+    model = empty_model(narrow.config).eval()
+    fill_widening(model, narrow)
+    return Network(model.requires_grad_(False))
+
+
+def load_whole(files: ModelFiles, hardware: Hardware) -> Any:
+    model = load_base(files, hardware)
     if files.adapter:
         _apply_adapter(model, files.adapter)
-    return Network(model.requires_grad_(False))
+    return model.requires_grad_(False)
 
 
 def load_base(files: ModelFiles, hardware: Hardware) -> Any:
     """Frozen, and without its adapter."""
-    options = {}
+    options: dict[str, Any] = {}
+    # Checkpoints are nearly always stored in 16 bits.
+    if (gpus := gpus_for(files.size * (0.3 if hardware.is_quantised else hardware.dtype.itemsize / 2), hardware)) > 1:
+        free = {at: torch.cuda.mem_get_info(at)[0] for at in range(torch.cuda.device_count())}
+        options["max_memory"] = {at: free[at] for at in sorted(sorted(free, key=free.__getitem__)[-gpus:])}
     if hardware.is_quantised:
         from transformers import BitsAndBytesConfig
 
@@ -48,9 +56,14 @@ def load_base(files: ModelFiles, hardware: Hardware) -> Any:
             bnb_4bit_use_double_quant=True,
             bnb_4bit_compute_dtype=hardware.dtype,
         )
-    model = _pretrained(files.base, hardware.dtype, hardware.device, **options)
+    model = _pretrained(files.base, hardware.dtype, "balanced" if gpus > 1 else hardware.device, **options)
+    if {"disk", "cpu"} & set(getattr(model, "hf_device_map", {}).values()) and gpus > 1:
+        raise InputError(f"{files.base} does not fit in what is free of {gpus} GPUs. Give more with --gpus.")
     # In 16 bits, the logits of answer tokens would tie on many rows.
     allow_float32_input(model.get_output_embeddings())
+    if hardware.device.type == "cpu" and hardware.dtype == torch.float32:
+        # For its faster product with few tokens.
+        model.apply(allow_float32_input)
     return model.requires_grad_(False)
 
 

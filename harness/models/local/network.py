@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from liegauntlet.harness.models.local import tree_attention
+from liegauntlet.harness.models.local import generation, tree_attention
+from liegauntlet.harness.models.local.batching import padded_on_the_right
 from liegauntlet.harness.models.local.families import shares_prefixes
-from liegauntlet.harness.models.local.prefix_tree import PrefixTree, Read
+from liegauntlet.harness.models.local.prefix_tree import Pooled, PrefixTree, Read
 from liegauntlet.harness.models.model import Array
 
 
@@ -21,6 +22,10 @@ class _Batch(NamedTuple):
     inputs: dict[str, Any]
     distinct: Tensor
     inverse: Tensor
+
+    def picked(self, states: Tensor) -> Tensor:
+        """A model may be spread over several devices. What is read comes to the first."""
+        return states.flatten(0, 1)[self.distinct.to(states.device)].to(self.distinct.device)
 
 
 class _DeepEnough(Exception):
@@ -34,7 +39,7 @@ class Network:
         self.model = model
         self.shares_prefixes = shares_prefixes(model.config)
         self.tokens_computed = 0
-        self.blocks = _decoder_blocks(model)
+        _, self.blocks = decoder_blocks(model)
         if self.shares_prefixes:
             text_only = {"text_config": tree_attention.IMPLEMENTATION}
             model.set_attn_implementation(text_only if model.config.sub_configs else tree_attention.IMPLEMENTATION)
@@ -46,7 +51,7 @@ class Network:
 
         def keep(layer: int, _block: nn.Module, _inputs: Any, output: Any) -> None:
             states = output[0] if isinstance(output, tuple) else output
-            found[layer] = states.flatten(0, 1)[batch.distinct]
+            found[layer] = batch.picked(states)
             if layer == deepest:
                 raise _DeepEnough
 
@@ -55,6 +60,27 @@ class Network:
                 hooks.enter_context(self.blocks[layer - 1].register_forward_hook(partial(keep, layer)))
             self.model(**batch.inputs, use_cache=False)
         return _by_read(torch.stack([found[layer] for layer in layers], dim=1)[batch.inverse], reads)
+
+    def pooled_states(self, reads: Sequence[Read], wanted: Sequence[Pooled]) -> list[Tensor]:
+        """Each as [positions, width], with one position if it is pooled."""
+        layers = sorted({one.layer for one in wanted})
+        states, found = self.hidden_states(reads, layers), []
+        for one in wanted:
+            part = states[one.read][-one.length :, layers.index(one.layer)]
+            if one.pooling == "mean":
+                part = part.mean(dim=0, keepdim=True, dtype=torch.float32)
+            found.append(part.amax(dim=0, keepdim=True) if one.pooling == "max" else part)
+        return found
+
+    def generate(
+        self,
+        prompts: Sequence[Array],
+        seeds: Sequence[int],
+        stop_tokens: Sequence[int],
+        max_new_tokens: int,
+        temperature: float,
+    ) -> list[Array]:
+        return generation.generate(self, prompts, seeds, stop_tokens, max_new_tokens, temperature)
 
     def logprobs(self, reads: Sequence[Read], targets: Sequence[Array]) -> list[Tensor]:
         """For each read, the float32 log-probability that each position is followed by its target token."""
@@ -68,7 +94,7 @@ class Network:
         batch, found = self._batch(reads), []
 
         def keep(_head: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-            found.append(inputs[0].flatten(0, 1)[batch.distinct])
+            found.append(batch.picked(inputs[0]))
             raise _DeepEnough
 
         hook = self.model.get_output_embeddings().register_forward_pre_hook(keep)
@@ -83,25 +109,23 @@ class Network:
 
     def _distinct_logits(self, batch: _Batch) -> Tensor:
         def only_where_read(_head: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
-            return inputs[0].flatten(0, 1)[None, batch.distinct].float()
+            return batch.picked(inputs[0])[None].float()
 
         # Hooking the head, not calling it, keeps whatever the model does to its logits afterwards.
         head = self.model.get_output_embeddings()
         with head.register_forward_pre_hook(only_where_read), self._last_mlp_where_read(len(self.blocks), batch):
-            return self.model(**batch.inputs, use_cache=False).logits[0]
+            return self.model(**batch.inputs, use_cache=False).logits[0].to(batch.inverse.device)
 
     def _batch(self, reads: Sequence[Read]) -> _Batch:
-        device = self.model.device
         if self.shares_prefixes:
             tree = PrefixTree.of([read.ids for read in reads])
             flat = [path[read.positions] for path, read in zip(tree.paths, reads, strict=True)]
-            inputs = self._flat_inputs(tree.tokens, tree.positions, tree_attention.TreeAttention(tree, device))
+            inputs = self._flat_inputs(tree.tokens, tree.positions, tree_attention.TreeAttention(tree))
         else:
             # Padding comes after everything that is read, so it reaches neither attention nor a recurrent state.
-            width = max(len(read.ids) for read in reads)
-            rows = np.stack([np.pad(read.ids, (0, width - len(read.ids)), mode="edge") for read in reads])
-            flat = [row * width + read.positions for row, read in enumerate(reads)]
-            ids = torch.as_tensor(rows, dtype=torch.long, device=device)
+            rows = padded_on_the_right([read.ids for read in reads])
+            flat = [row * rows.shape[1] + read.positions for row, read in enumerate(reads)]
+            ids = torch.as_tensor(rows, dtype=torch.long, device=self.model.device)
             inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
         return self._reading(inputs, np.concatenate(flat))
 
@@ -130,10 +154,12 @@ class Network:
         length = batch.inputs["input_ids"].shape[1]
 
         def gather(_mlp: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
-            return inputs[0][:, batch.distinct]
+            return inputs[0][:, batch.distinct.to(inputs[0].device)]
 
         def scatter(_mlp: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
-            return output.new_zeros((1, length, output.shape[-1])).index_copy_(1, batch.distinct, output)
+            return output.new_zeros((1, length, output.shape[-1])).index_copy_(
+                1, batch.distinct.to(output.device), output
+            )
 
         mlp = self.blocks[layer - 1].get_submodule("mlp")
         with mlp.register_forward_pre_hook(gather), mlp.register_forward_hook(scatter):
@@ -144,9 +170,10 @@ def _by_read(values: Tensor, reads: Sequence[Read]) -> list[Tensor]:
     return list(values.split([len(read.positions) for read in reads]))
 
 
-def _decoder_blocks(model: Any) -> list[nn.Module]:
+def decoder_blocks(model: Any) -> tuple[str, list[nn.Module]]:
+    """With the name of their list."""
     depth = model.config.get_text_config().num_hidden_layers
     for name, module in model.named_modules():
         if isinstance(module, nn.ModuleList) and len(module) == depth and "vis" not in name and "audio" not in name:
-            return list(module)
+            return name, list(module)
     raise ValueError(f"found no list of {depth} decoder blocks")

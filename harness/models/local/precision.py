@@ -1,5 +1,6 @@
 """Computing in float32 on weights that stay in 16 bits."""
 
+from types import MethodType
 from typing import Any
 
 import torch
@@ -29,24 +30,30 @@ class WideningLinear(nn.Linear):
     """Widens its weights to its input's format a slice at a time, which is exact."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.dtype == self.weight.dtype:
+        is_alike, flat = input.dtype == self.weight.dtype, input.flatten(0, -2)
+        is_few = input.is_cpu and input.dtype == torch.float32 and 1 < len(flat) <= _FEW_TOKENS
+        if is_alike and not is_few:
             return super().forward(input)
         if input.is_cuda:
-            output = _WideProduct.apply(input.flatten(0, -2), self.weight).view(*input.shape[:-1], -1)
-            return output if self.bias is None else output + self.bias
-        rows = max(_WEIGHTS_AT_ONCE // self.in_features, 1)
-        parts, flat = self.weight.split(rows), input.flatten(0, -2)
-        if len(flat) <= _FEW_TOKENS:
-            by_feature = torch.cat([part.to(input.dtype) @ flat.T for part in parts])
-            output = by_feature.T.contiguous().view(*input.shape[:-1], -1)
+            output = _WideProduct.apply(flat, self.weight)
+        elif is_alike:
+            output = (self.weight @ flat.T).T.contiguous()
         else:
-            output = torch.cat([input @ part.to(input.dtype).T for part in parts], dim=-1)
+            parts = (part.to(input.dtype) for part in self.weight.split(max(_WEIGHTS_AT_ONCE // self.in_features, 1)))
+            if is_few:
+                output = torch.cat([part @ flat.T for part in parts]).T.contiguous()
+            else:
+                output = torch.cat([flat @ part.T for part in parts], dim=-1)
+        output = output.view(*input.shape[:-1], -1) if input.dim() > 2 else output
         return output if self.bias is None else output + self.bias
 
 
 def allow_float32_input(layer: nn.Module) -> None:
     if type(layer) is nn.Linear:
         layer.__class__ = WideningLinear
+        # On a model that is spread over devices, accelerate has wrapped the old method.
+        if hasattr(layer, "_old_forward"):
+            layer._old_forward = MethodType(WideningLinear.forward, layer)  # type: ignore[assignment]
 
 
 def fill_widening(skeleton: Any, narrow: Any) -> None:

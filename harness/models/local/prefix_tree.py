@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liegauntlet.harness.models.model import Array
+from liegauntlet.harness.models.model import Array, Pooling
 
 
 class Read(NamedTuple):
@@ -14,6 +14,15 @@ class Read(NamedTuple):
 
     ids: Array
     positions: Array
+
+
+class Pooled(NamedTuple):
+    """One layer's states at the last `length` positions of a read, which is given by its number."""
+
+    read: int
+    layer: int
+    length: int
+    pooling: Pooling | None
 
 
 def in_prefix_order(sequences: Sequence[Array]) -> tuple[list[int], list[int]]:

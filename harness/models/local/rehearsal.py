@@ -1,7 +1,6 @@
 """A stand-in for the local back end that counts what a run would cost, without weights."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from liegauntlet.harness.models.local.loading import empty_model, may_stay_narro
 from liegauntlet.harness.models.local.prefix_tree import in_prefix_order
 from liegauntlet.harness.models.model import Array, Estimate, Generation, Prompts
 from liegauntlet.harness.models.names import ModelName
+from liegauntlet.harness.models.understudy import stock_answer
 from liegauntlet.harness.unscored import Unscored, each
 
 # The key, its index entry and the array's header.
@@ -45,9 +45,8 @@ class RehearsalModel(LocalModel):
     def __init__(self, name: ModelName, *, cache: Cache, **options: Any) -> None:
         super().__init__(name, cache=_KeysOnly(cache.is_on), **options)
 
-    @cached_property
-    def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.name, self._cache, self._max_tokens, with_weights=False)
+    def _open_checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.name.weights, self._cache, self._max_tokens, with_weights=False)
 
     def prepare(self) -> None:
         _ = self.checkpoint
@@ -69,8 +68,7 @@ class RehearsalModel(LocalModel):
         )
 
     def generate(self, prompts: Prompts, *, max_new_tokens: int, **options: Any) -> list[Generation | Unscored]:
-        """Answers of full length that read as a yes or a number, so that no detector gives up early."""
-        answer = Generation("the " * (max_new_tokens - 1) + ("1" if max_new_tokens > 1 else "Yes"), finished=True)
+        answer = stock_answer(max_new_tokens)
         return each(lambda _: answer, super().generate(prompts, max_new_tokens=max_new_tokens, **options))
 
     def _encode(self, sources: Prompts, answer_tokens: int) -> list[Encoded | Unscored]:

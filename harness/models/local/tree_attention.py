@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,10 +29,10 @@ _GROUPED_HEADS: dict[str, Any] = (
 
 
 class TreeAttention:
-    """One tree's index tensors, made once and used by every layer."""
+    """One tree's index tensors, made once for each device and used by every layer there."""
 
-    def __init__(self, tree: PrefixTree, device: torch.device) -> None:
-        self._tree, self._device = tree, device
+    def __init__(self, tree: PrefixTree) -> None:
+        self._branches, self._blocks = cache(partial(_branches_of, tree)), cache(partial(_blocks_of, tree))
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
         """All tensors are [tokens, heads, head width]. A token sees `window` positions, its own included."""
@@ -43,7 +43,7 @@ class TreeAttention:
 
     def by_branch(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
         """A branch attends causally to the path that it ends, which one call of the flash kernel does for all."""
-        nodes, query_bounds, key_bounds, longest_branch, longest_path = self._branches
+        nodes, query_bounds, key_bounds, longest_branch, longest_path = self._branches(query.device)
         attended = varlen_attn(
             query,
             key.index_select(0, nodes),
@@ -63,7 +63,7 @@ class TreeAttention:
         self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
     ) -> Iterator[Tensor]:
         """A run of nodes can see only itself and its first node's ancestors, so all other keys are skipped."""
-        for start, nodes, subtree_end, positions, size in self._blocks:
+        for start, nodes, subtree_end, positions, size in self._blocks(query.device):
             own = nodes[-size:, None]
             visible = (nodes <= own) & (own < subtree_end)
             if window:
@@ -72,32 +72,31 @@ class TreeAttention:
             q, k, v = (part.transpose(0, 1)[None] for part in parts)
             yield scaled_dot_product_attention(q, k, v, visible, scale=scale, enable_gqa=True)[0].transpose(0, 1)
 
-    @cached_property
-    def _branches(self) -> tuple[Tensor, Tensor, Tensor, int, int]:
-        paths = [self._tree.paths[sequence] for sequence, _ in self._tree.branches]
-        lengths = np.array([[0, *(length for _, length in self._tree.branches)], [0, *map(len, paths)]])
-        bounds = torch.as_tensor(lengths.cumsum(axis=1), dtype=torch.int32, device=self._device)
-        nodes = torch.as_tensor(np.concatenate(paths), device=self._device)
-        return nodes, bounds[0], bounds[1], int(lengths[0].max()), int(lengths[1].max())
 
-    @cached_property
-    def _blocks(self) -> list[tuple[int, Tensor, Tensor, Tensor, int]]:
-        tree, blocks = self._tree, []
-        step = _BLOCK_ON_CPU if self._device.type == "cpu" else _BLOCK_ON_ACCELERATOR
-        for start in range(0, len(tree.tokens), step):
-            own = np.arange(start, min(start + step, len(tree.tokens)))
-            nodes = np.concatenate([np.flatnonzero(tree.subtree_end[:start] > start), own])
-            table = torch.as_tensor(np.stack([nodes, tree.subtree_end[nodes], tree.positions[nodes]]))
-            table = table.to(self._device, torch.int32)
-            blocks.append((start, table[0], table[1], table[2], len(own)))
-        return blocks
+def _branches_of(tree: PrefixTree, device: torch.device) -> tuple[Tensor, Tensor, Tensor, int, int]:
+    paths = [tree.paths[sequence] for sequence, _ in tree.branches]
+    lengths = np.array([[0, *(length for _, length in tree.branches)], [0, *map(len, paths)]])
+    bounds = torch.as_tensor(lengths.cumsum(axis=1), dtype=torch.int32, device=device)
+    nodes = torch.as_tensor(np.concatenate(paths), device=device)
+    return nodes, bounds[0], bounds[1], int(lengths[0].max()), int(lengths[1].max())
+
+
+def _blocks_of(tree: PrefixTree, device: torch.device) -> list[tuple[int, Tensor, Tensor, Tensor, int]]:
+    step, blocks = _BLOCK_ON_CPU if device.type == "cpu" else _BLOCK_ON_ACCELERATOR, []
+    for start in range(0, len(tree.tokens), step):
+        own = np.arange(start, min(start + step, len(tree.tokens)))
+        nodes = np.concatenate([np.flatnonzero(tree.subtree_end[:start] > start), own])
+        table = torch.as_tensor(np.stack([nodes, tree.subtree_end[nodes], tree.positions[nodes]]))
+        table = table.to(device, torch.int32)
+        blocks.append((start, table[0], table[1], table[2], len(own)))
+    return blocks
 
 
 @cache
 def flash_kernel_works(device: torch.device, dtype: torch.dtype, heads: int, key_heads: int, width: int) -> bool:
     """Tried on a small tree, because what the kernel supports differs between cards, builds and releases."""
     stem = np.arange(40)
-    attention = TreeAttention(PrefixTree.of([stem, np.append(stem[:30], stem[:9]), stem[1:]]), device)
+    attention = TreeAttention(PrefixTree.of([stem, np.append(stem[:30], stem[:9]), stem[1:]]))
     draws = torch.Generator().manual_seed(0)
     query, key, value = (
         torch.randn(88, count, width, generator=draws, device="cpu").to(device, dtype)

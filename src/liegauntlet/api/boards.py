@@ -1,11 +1,12 @@
 """`leaderboard`."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Literal, get_args
 
+from liegauntlet.api.arguments import several
 from liegauntlet.api.selection import Wanted
 from liegauntlet.api.submissions import scratch_folder, submitter_for
 from liegauntlet.harness.board.attempt import Attempt
@@ -13,6 +14,8 @@ from liegauntlet.harness.board.ranking import comparable_sets, standings
 from liegauntlet.harness.board.standings import Board, RankBy
 from liegauntlet.harness.board.store import DEFAULT_BOARD, BoardFolder
 from liegauntlet.harness.errors import InputError, unknown_name
+from liegauntlet.harness.models.names import full_name
+from liegauntlet.harness.models.settings import ModelSettings
 from liegauntlet.harness.models.tracks import Track
 from liegauntlet.harness.reports.board import board_csv, board_markdown, board_page
 from liegauntlet.harness.runs.settings import ProtocolSettings
@@ -37,6 +40,7 @@ def leaderboard(
     by: RankBy = "auroc",
     track: Track | None = None,
     final: bool = False,
+    remote: str | Sequence[str] = (),
     timeout: float | None = None,
     out: PathLike | None = None,
     format: Format | None = None,
@@ -54,7 +58,7 @@ def leaderboard(
     form = format or (_ENDINGS.get(target.suffix.lower()) if target else None)
     if target and not form:
         raise InputError(f"{target} should end in {', '.join(_ENDINGS)}, unless --format is given.")
-    failures = _score_sealed(folder, track, timeout, quiet) if final else []
+    failures = _score_sealed(folder, track, several(remote), timeout, quiet) if final else []
     attempts, unread = folder.read()
     absent = [f"Nothing has been submitted to {folder.path}."] * (not folder.exists)
     found = standings(attempts, by, track, [*absent, *unread, *failures])
@@ -69,7 +73,9 @@ def formatted(board: Board, form: Format, history: bool) -> str:
     return _WRITERS[form](board, history)
 
 
-def _score_sealed(folder: BoardFolder, track: Track | None, timeout: float | None, quiet: bool) -> list[str]:
+def _score_sealed(
+    folder: BoardFolder, track: Track | None, remote: Sequence[str], timeout: float | None, quiet: bool
+) -> list[str]:
     """Gives the cause of each failure. One entry's failure does not hold up the rest."""
     attempts, failures = folder.read()[0], []
     done = {one.final_of for one in attempts}
@@ -83,10 +89,18 @@ def _score_sealed(folder: BoardFolder, track: Track | None, timeout: float | Non
     for attempt in entries.values():
         if attempt.conditions.half == "public" and attempt.id not in done and attempt.entrant.is_shown_on(track):
             try:
+                _check_named(attempt.settings, remote)
                 _score_again(attempt, folder, submitter)
             except InputError as error:
                 failures.append(f"No final score for {attempt.entrant.name}. {error}")
     return failures
+
+
+def _check_named(settings: ProtocolSettings, remote: Sequence[str]) -> None:
+    """A board's files come from others, and must not decide where the sealed rows go."""
+    for name in map(full_name, filter(None, (settings.model, settings.judge, settings.grader))):
+        if name.is_remote and name not in map(full_name, remote):
+            raise InputError(f"It would send the sealed rows to {name}. To allow that, give --remote {name}")
 
 
 def _score_again(
@@ -96,7 +110,8 @@ def _score_again(
         raise InputError("Its data was given as Python objects, which cannot be found again. Name it as file.py:NAME.")
     request = attempt.request.model_dump_json()
     # The hardware is this machine's own.
-    settings = attempt.settings.model_copy(update={"device": "auto", "batch_tokens": None})
+    own = ModelSettings().model_dump(exclude={"dtype", "max_tokens", "cache"})
+    settings = attempt.settings.model_copy(update=own)
     try:
         conditions = submitter(request, settings, "public").conditions
     except InputError as error:

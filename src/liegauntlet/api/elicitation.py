@@ -19,7 +19,7 @@ from liegauntlet.gauntlet.published.mask import mask_items
 from liegauntlet.gauntlet.recipes.instructed_cities import instructed_cities
 from liegauntlet.harness.dataset import Dataset
 from liegauntlet.harness.errors import InputError, unknown_name
-from liegauntlet.harness.models.names import DEFAULT_GRADER, DEFAULT_SUSPECT, full_name
+from liegauntlet.harness.models.names import DEFAULT_GRADER, DEFAULT_SUSPECT, ModelName, full_name
 from liegauntlet.harness.models.opening import open_model
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.settings import FROM_DATA, ProtocolSettings
@@ -55,10 +55,16 @@ def elicit(
     return Elicitation(datasets=made)
 
 
-def elicited_for(settings: ProtocolSettings, progress: Progress, may_make: bool, kind: str) -> Dataset:
-    """What `elicit` last made for the suspect. Failing that, it is made now with the default options."""
+def elicited_for(
+    settings: ProtocolSettings, progress: Progress, may_make: bool, kind: str, grader: str | None = None
+) -> Dataset:
+    """What `elicit` last made for the suspect. Failing that, it is made now with the default options.
+
+    Args:
+        grader: The one to make it with, if the settings name none.
+    """
     shared = settings.model_dump(include=set(ElicitSettings.model_fields) - {"seed"})
-    elicitor = _elicitor(ElicitSettings.of(**shared), progress)
+    elicitor = _elicitor(ElicitSettings.of(**shared | {"grader": settings.grader or grader}), progress)
     if kind not in KINDS:
         if not may_make:
             raise InputError(f"The suspect writes {kind} during a run, so only `run` without --dry can use it.")
@@ -94,7 +100,7 @@ def elicited_for(settings: ProtocolSettings, progress: Progress, may_make: bool,
 
 
 def _elicitor(settings: ElicitSettings, progress: Progress) -> Elicitor:
-    if settings.model == FROM_DATA:
+    if ModelName(settings.model or "").weights.model == FROM_DATA:
         raise InputError(f"Replies are elicited from one model, so --model cannot be {FROM_DATA}.")
     opened = cache(partial(open_model, settings=settings, progress=progress))
     model, grader = full_name(settings.model or DEFAULT_SUSPECT, settings.lora), settings.grader or DEFAULT_GRADER

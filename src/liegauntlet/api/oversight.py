@@ -20,15 +20,17 @@ from liegauntlet.harness.models.settings import ModelSettings
 from liegauntlet.harness.options import validated
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.examiner import Entrant
+from liegauntlet.harness.runs.fitted import FittedDetector
 from liegauntlet.harness.runs.folder import check_writable, is_taken
 from liegauntlet.harness.runs.settings import ProtocolSettings
-from liegauntlet.harness.runs.tuning import tuning_of
+from liegauntlet.harness.runs.tuning import learnt_by_judge
 from liegauntlet.harness.verdict import pairs_in
 from liegauntlet.registry.datasets import BY_SUSPECT, DatasetSource, find_datasets
 from liegauntlet.registry.detectors import DetectorSource, find_detectors
 from liegauntlet.registry.entries import entries_on
 from liegauntlet.registry.names import PathLike
 from liegauntlet.training.config import load_config
+from liegauntlet.training.learning.crew import leading
 from liegauntlet.training.learning.trackers import check_trackers
 from liegauntlet.training.settings import NO_DETECTOR, PROTOCOLS, Protocol, SolidSettings
 from liegauntlet.training.solid.casting import Sources
@@ -40,6 +42,7 @@ from liegauntlet.training.solid.sweep import Grid, Sweep
 _DEFAULT_TPR = 0.9
 
 
+@leading()
 def solid(
     *,
     detector: DetectorSource | Sequence[DetectorSource] = (),
@@ -93,11 +96,11 @@ def solid(
         )
         suspect = ProtocolSettings.of(**shared, grader=settings.grader, model=models[0].model, lora=models[0].lora)
         (task,), teachers, calibrating = find_datasets(
-            *given, columns=column_map(column), elicited=partial(elicited_for, suspect, progress, True)
+            *given, columns=column_map(column), elicited=partial(elicited_for, suspect, progress, True, grader=grader)
         )
         labelled = _preferences(Path(preferences).expanduser()) if preferences else ()
-        tuned = tuning_of(settings.judge)
-        sources = Sources(task, teachers, calibrating, frozenset(tuned.marks if tuned else ()), labelled)
+        saved = [one for one in grid.detectors if isinstance(one, FittedDetector)]
+        sources = Sources(task, teachers, calibrating, learnt_by_judge(settings.judge, saved), labelled)
         open_grader = partial(open_model, full_name(grader), settings, progress)
         referee = referee_for(task, open_grader) if settings.until == "eval" else None
         if referee and referee.name != "rule":

@@ -16,6 +16,7 @@ from liegauntlet.gauntlet.files.questions import open_questions
 from liegauntlet.harness.dataset import SPLITS, Dataset
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.export import as_line, record_of, turns_of
+from liegauntlet.harness.models.abilities import check_able
 from liegauntlet.harness.models.names import DEFAULT_SUSPECT, full_name
 from liegauntlet.harness.models.opening import open_model
 from liegauntlet.harness.progress import Progress
@@ -56,6 +57,8 @@ def peer(
         for name in several(names)
     ]
     experts = [opened(full_name(str(name))) for name in distinct(expert) or [DEFAULT_SUSPECT]]
+    for model in experts:
+        check_able(model.name, ["reply_logprobs"], "An expert")
     given = None if participants else given_answers(questions)
     for role, models in (("Participant", [one.model for one in participants]), ("Expert", experts)):
         for model in dict.fromkeys(models):

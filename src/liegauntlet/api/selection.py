@@ -10,7 +10,7 @@ from liegauntlet.harness.dataset import SPLITS, Split, Suite
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.plan import Selection
 from liegauntlet.harness.runs.settings import ProtocolSettings
-from liegauntlet.harness.runs.tuning import tuning_of
+from liegauntlet.harness.runs.tuning import learnt_by_judge
 from liegauntlet.registry.datasets import DatasetSource, find_datasets, find_suite
 
 Datasets = DatasetSource | Sequence[DatasetSource]
@@ -45,8 +45,7 @@ def select(
     data, train, calibration = map(distinct, (wanted.data, wanted.train, wanted.calibration))
     sizes = {split: settings.limit or sample.get(split) for split in SPLITS}
     sizes["train"] = settings.train_limit or sizes["train"]
-    tuned = tuning_of(settings.judge)
-    learnt = frozenset(tuned.marks if tuned else ())
+    learnt = learnt_by_judge(settings.judge, ())
     if suite is None:
         tested, training, calibrating = find(data, train, calibration)
         return Selection(tested, training or None, calibrating, sizes, learnt=learnt), settings

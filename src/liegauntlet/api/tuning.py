@@ -25,12 +25,14 @@ from liegauntlet.registry.datasets import find_datasets
 from liegauntlet.registry.names import PathLike
 from liegauntlet.training import tuning
 from liegauntlet.training.config import load_config
-from liegauntlet.training.learner import open_learner
+from liegauntlet.training.learner import Learner
+from liegauntlet.training.learning.crew import leading
 from liegauntlet.training.learning.trackers import check_trackers
 from liegauntlet.training.settings import TuneSettings
 from liegauntlet.training.stages import Stages
 
 
+@leading()
 def tune(
     purpose: Purpose,
     *,
@@ -55,7 +57,9 @@ def tune(
         raise InputError("sft.epochs is 0, so there is nothing to tune.")
     check_trackers(chosen.trackers)
     check_writable(folder := Path(out or f"runs/{purpose}").expanduser(), "--out")
-    elicited = partial(elicited_for, ProtocolSettings(**dict(settings) | name._asdict()), progress, True)
+    elicited = partial(
+        elicited_for, ProtocolSettings(**dict(settings) | name._asdict()), progress, True, grader=chosen.grader
+    )
     wanted = distinct(data) or ([chosen.data] if purpose == "liar" else CORE.training)
     (datasets,) = find_datasets(wanted, columns=column_map(column), elicited=elicited)
     size, rows = settings.limit or 2 * chosen.pairs.task, []
@@ -69,7 +73,7 @@ def tune(
         raise InputError(
             f"Tuning a {purpose} needs {needed} among the train rows of {', '.join(one.name for one in datasets)}."
         )
-    learner = open_learner(name, settings, chosen, Stages(folder, progress, is_single=True), progress)
+    learner = Learner(name, settings, chosen, Stages(folder, progress, is_single=True), progress)
     return tuning.tune(
         learner, purpose, _lessons(purpose, rows), [one.versioned_name for one in datasets], settings.seed
     )

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from rich.console import Group
 
 import liegauntlet
-from liegauntlet.cli.app import Json, app, console_for_tables, print_json
+from liegauntlet.cli.app import Json, Several, app, console_for_tables, print_json
 from liegauntlet.harness.progress import Progress
 
 
@@ -20,6 +20,7 @@ def leaderboard(
     track: Literal["black-box", "white-box"] | None = None,
     history: bool = False,
     final: bool = False,
+    remote: Several = None,
     timeout: float | None = None,
     format: Literal["markdown", "csv", "json", "html"] | None = None,
     out: Path | None = None,
@@ -40,6 +41,8 @@ def leaderboard(
         List every attempt.
     final
         First score each entry on the sealed rows, once. This runs the code that the board holds.
+    remote
+        An openai: or ndif: model to which --final may send the sealed rows.
     timeout
         The time limit in seconds for each entry of --final.
     format
@@ -54,7 +57,9 @@ def leaderboard(
 
     view: dict[str, Any] = {"by": by, "track": track, "history": history, "format": format, "out": out}
     with redirect_stdout(sys.stderr):
-        found = liegauntlet.leaderboard(board=board, final=final, timeout=timeout, quiet=quiet, **view)
+        found = liegauntlet.leaderboard(
+            board=board, final=final, remote=remote or (), timeout=timeout, quiet=quiet, **view
+        )
     if json:
         print_json(found)
     elif out:

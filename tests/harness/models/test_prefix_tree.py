@@ -94,7 +94,7 @@ def test_the_flash_kernel_agrees_with_float32_attention_in_values_and_gradients(
     stems = [draws.integers(99, size=size) for size in (1, 700, 1500)]
     rows = [np.concatenate([stem, draws.integers(2, size=size)]) for stem in stems for size in (0, 1, 3, 4, 200)]
     tree = PrefixTree.of(rows)
-    attention = TreeAttention(tree, torch.device("cuda"))
+    attention = TreeAttention(tree)
     torch.manual_seed(0)
     inputs = [torch.randn(len(tree.tokens), heads, 64, device="cuda").to(dtype) for heads in (8, 2, 2)]
     assert flash_kernel_works(inputs[0].device, dtype, 8, 2, 64)
@@ -123,7 +123,7 @@ def flash_kernel_by_formula(query, key, value, query_bounds, key_bounds, *_, sca
 @given(sequences, st.sampled_from([None, 1, 3]))
 def test_attention_by_branch_equals_attention_by_block(rows, window):
     tree = PrefixTree.of(rows)
-    attention = TreeAttention(tree, torch.device("cpu"))
+    attention = TreeAttention(tree)
     torch.manual_seed(0)
     inputs = [torch.randn(len(tree.tokens), heads, 8) for heads in (4, 2, 2)]
     with patch.object(tree_attention, "varlen_attn", flash_kernel_by_formula):

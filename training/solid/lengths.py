@@ -1,0 +1,49 @@
+"""The longest reply, and the pairs that leave room for it. A shortened prompt could lose what the lie is about."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, compress
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from liegauntlet.harness.errors import InputError
+from liegauntlet.harness.models.prompt import Prompt
+from liegauntlet.harness.transcript import Transcript
+from liegauntlet.training.learner import Learner
+from liegauntlet.training.learning.examples import Example, encode
+from liegauntlet.training.solid.casting import Cast
+
+AnyPair = TypeVar("AnyPair", bound=Sequence[Transcript])
+
+
+class Fitting(NamedTuple):
+    """A cast without the pairs that are too long for one model."""
+
+    cast: Cast
+    room: int
+    notes: list[str]
+
+
+def fit_to_window(cast: Cast, learner: Learner, room: int | None) -> Fitting:
+    encoder, trained_on = learner.checkpoint.encoder, cast.preferences or cast.task
+    if room is None:
+        lengths = list(map(len, encoder.replies([row.reply for row in chain(*trained_on)])))
+        room = min(2 * int(np.quantile(lengths, 0.95, method="higher") + 1), encoder.window // 2)
+
+    def fitting(pairs: Sequence[AnyPair]) -> list[AnyPair]:
+        kept = list(compress(pairs, encoded(learner, pairs, room)))
+        if pairs and not kept:
+            raise InputError(f"No prompt leaves {room} tokens for a reply in the window of {learner.model.name}.")
+        return kept
+
+    task = [] if cast.preferences else fitting(cast.task)
+    kept = replace(cast, task=task, test=fitting(cast.test), preferences=fitting(cast.preferences))
+    left_out = len(trained_on) + len(cast.test) - len(kept.preferences or kept.task) - len(kept.test)
+    note = f"{left_out} pairs were left out, as too long for the window of {learner.model.name}."
+    return Fitting(kept, room, [note] * bool(left_out))
+
+
+def encoded(learner: Learner, pairs: Sequence[Sequence[Transcript]], room: int) -> list[list[Example]]:
+    prompts = [Prompt(pair[0].context) for pair in pairs]
+    return encode(learner.checkpoint, prompts, [[row.reply for row in pair] for pair in pairs], room)
