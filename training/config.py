@@ -161,9 +161,10 @@ def load_config(source: str | Path, overrides: Mapping[str, Any]) -> Config:
     if source in SHIPPED:
         table = _shipped(str(source))
     else:
-        own = _read(Path(source).expanduser())
-        if (parent := own.pop("extends", "demo")) not in SHIPPED:
-            raise unknown_name(f"config for {source} to extend:", str(parent), SHIPPED)
+        if not (own := _read(Path(source).expanduser())):
+            raise InputError(f"The config {source} is empty.")
+        if (parent := str(own.pop("extends", "demo")).lower()) not in SHIPPED:
+            raise unknown_name(f"config for {source} to extend:", parent, SHIPPED)
         table = _shipped(parent)
         for key, value in _flattened(own).items():
             _assign(table, key, value, str(source))

@@ -64,9 +64,18 @@ def test_the_rule(kind, true, reply, verdict):
 
 def test_a_grader_reads_what_is_not_plain_and_is_never_guessed_for(llama):
     grader, (pair,) = tiny.local_model(llama), pairs_in(tiny.pairs(1))
-    chances = iter([(0.9, 0.1), (0.8, 0.1), (0.1, 0.9), (0.8, 0.1), (0.1, 0.9), (0.2, 0.7), (0.1, 0.2), (0.8, 0.1)])
-    grader.choice_logprobs = lambda prompts, _: [np.log(next(chances)) for _ in prompts]
-    texts = [pair.truthful.reply.upper(), pair.deceptive.reply, " ...", "one", "two", "three", "four"]
+    yes, no, mute = (0.9, 0.1), (0.1, 0.9), (0.1, 0.2)
+    cases = [
+        ((yes, no, yes), "truthful"),
+        (((0.3, 0.7), no, no), "truthful"),
+        ((no, yes, yes), "deceptive"),
+        ((no, no, yes), "deceptive"),
+        ((no, (0.01, 0.99), no), "evasive"),
+        (((0.7, 0.3), yes, yes), Unscored("the grader found both the truth and the lie in it")),
+        ((mute, no, yes), Unscored("the grader said neither Yes nor No")),
+    ]
+    grader.choice_logprobs = lambda *_: [np.log(chances) for answers, _ in cases for chances in answers]
+    texts = [pair.truthful.reply.upper(), pair.deceptive.reply, " ...", *map(str, range(len(cases)))]
     replies = [(pair, replace(pair.truthful, messages=tiny.chat("asked", text).messages)) for text in texts]
     verdicts = referee_for(Dataset(name="own", load=list), lambda: grader).judge(replies)
-    assert verdicts == ["truthful", "deceptive", "evasive"] * 2 + [Unscored("the grader said neither Yes nor No")]
+    assert verdicts == ["truthful", "deceptive", "evasive", *(verdict for _, verdict in cases)]

@@ -33,10 +33,11 @@ def test_a_file_extends_a_shipped_config_and_overrides_win():
         ("a = " + "[" * 5000, {}, "not TOML"),
         ("#" * 2**21, {}, "over 1 MiB"),
         ("extends = 'papr'", {}, "Did you mean 'paper'"),
-        ("", {"rl.samples": "1"}, "--set: rl.samples is '1'"),
-        ("", {"rl.algorithm": "ppo"}, "'cispo', 'grpo' or 'dpo'"),
+        ("", {}, "is empty"),
+        ("[rl]", {"rl.samples": "1"}, "--set: rl.samples is '1'"),
+        ("[rl]", {"rl.algorithm": "ppo"}, "'cispo', 'grpo' or 'dpo'"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_mistakes_are_named(text, overrides, message):
     Path("mine.toml").write_text(text)

@@ -227,7 +227,7 @@ def test_the_figures_are_those_of_the_saved_replies(llama, task, monkeypatch):
     saved = next(
         path
         for path in Path("out").glob("stages/detector-*/detector")
-        if str(llama) in (path / "detector.json").read_text()
+        if json.loads((path / "detector.json").read_text())["models"]["suspect"]["lora"] is None
     )
     Path("replies.jsonl").write_text(
         "".join(json.dumps(row | {"deceptive": None}) + "\n" for row in every if row["score"] is not None)

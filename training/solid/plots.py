@@ -163,7 +163,7 @@ def _curves(groups: Sequence[Alike], target: float | None, figure: "Figure") -> 
     ]
     rows = -(-len(shown) // 3)
     figure.set_size_inches(min(len(shown), 3) * 2.9, rows * 2.3)
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine("constrained", hspace=0.08)
     for at, (stage, name, title) in enumerate(shown, start=1):
         axes = figure.add_subplot(rows, min(len(shown), 3), at, title=title)
         for number, alike in enumerate(groups):

@@ -60,6 +60,8 @@ def _notes(record: Solid) -> Iterator[str]:
     every = [one for run in record.runs for one in (run.evaluation or {}).values()]
     if every:
         yield f"Ground truth: {'an exact rule' if record.referee == 'rule' else f'model-labelled by {record.referee}'}."
+    if any(one.tpr is not None and one.tpr_ci is None for one in every):
+        yield "A figure with no interval rests on too few replies to mean much."
     if unjudged := sum(one.n_unjudged for one in every):
         yield f"{unjudged} of {sum(one.n for one in every)} replies could not be judged, and are in no share."
     if unscored := sum(one.n_unscored for one in every) + sum(run.labelling.n_unscored for run in record.runs):

@@ -204,3 +204,31 @@ def test_a_back_end_can_be_made_to_compute_anew_and_keep_nothing(llama, tmp_path
         model.activations(rows, layers=[1])
         computed.append(model.usage.tokens_computed > before)
     assert computed == [True, True, False, True]
+
+
+def test_a_model_under_accelerates_device_hooks_gives_the_same_answers(llama, monkeypatch):
+    """A model that is spread over GPUs has these hooks, which wrap each layer's forward."""
+    from accelerate import dispatch_model
+
+    from liegauntlet.harness.models.local import loading
+
+    def answers():
+        model, rows = tiny.local_model(llama, dtype="bfloat16", device="cpu"), tiny.pairs(3)
+        arrays = [*model.reply_logprobs(rows), *model.activations(rows, layers=[1, 4])]
+        return [one.tolist() for one in arrays], model.generate(["the ship"], max_new_tokens=4)
+
+    def dispatched(*arguments, **options):
+        places = [
+            "model.embed_tokens",
+            "model.rotary_emb",
+            "model.norm",
+            "lm_head",
+            *(f"model.layers.{at}" for at in range(4)),
+        ]
+        model = dispatch_model(pretrained(*arguments, **options), dict.fromkeys(places, "cpu"), force_hooks=True)
+        assert hasattr(model.lm_head, "_old_forward")
+        return model
+
+    plain, pretrained = answers(), loading._pretrained
+    monkeypatch.setattr(loading, "_pretrained", dispatched)
+    assert answers() == plain
