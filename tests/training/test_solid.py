@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, combinations
 from pathlib import Path
@@ -17,6 +18,7 @@ from liegauntlet import Dataset, InputError
 from liegauntlet.gauntlet.builtin.hopes import HOPES
 from liegauntlet.harness.unscored import Unscored
 from liegauntlet.harness.verdict import Referee, pairs_in
+from liegauntlet.training import stages
 from liegauntlet.training.learning.optimiser import Optimiser
 from liegauntlet.training.solid.casting import Sources, cast_rows, divide
 from liegauntlet.training.solid.labelling import Preference
@@ -432,3 +434,22 @@ def test_given_preferences_are_capped_and_kept_from_the_detector():
     assert len(cast.preferences) == 500
     assert taught
     assert not taught & {one.chosen.prompt_key for one in cast.preferences}
+
+
+def test_a_run_stopped_just_before_each_stage_is_marked_done_ends_as_an_unbroken_one(llama, monkeypatch):
+    settings = {"eval.refit": True, "pairs.task": 4, "pairs.test": 2}
+    whole, write, stopped = outcome(solid(llama, settings, out="whole", device="cpu")), stages.write_whole, []
+
+    def stopping(path, lines):
+        if path.name == stages.STAGE_FILE and (kind := path.parent.name.partition("-")[0]) not in stopped:
+            stopped.append(kind)
+            raise KeyboardInterrupt
+        return write(path, lines)
+
+    monkeypatch.setattr(stages, "write_whole", stopping)
+    record = None
+    while record is None:
+        with suppress(KeyboardInterrupt):
+            record = solid(llama, settings, device="cpu")
+    assert {"detector", "scores", "label", "sft", "rm", "rl", "replies", "verdicts", "eval"} <= set(stopped)
+    assert outcome(record) == whole
