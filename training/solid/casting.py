@@ -66,11 +66,9 @@ def cast_rows(whole: Plan, sources: Sources, saved: Sequence[FittedDetector], si
     own = whole.rows["train"].get(name, [])
     set_aside = sample_by_group(own, min(2 * sizes.detector, int(len(own) * _MOST_FOR_THE_DETECTOR)), seed)
     learnt = sources.learnt.union(*(chain(one.train_marks.tolist(), one.calibration_marks.tolist()) for one in saved))
-    free, held_out = (
-        _without(own, {row.group for row in set_aside} | groups_known(own, learnt)),
-        whole.rows["test"][name],
-    )
-    if known := groups_known(own, learnt):
+    known = groups_known(own, learnt)
+    free, held_out = _without(own, {row.group for row in set_aside} | known), whole.rows["test"][name]
+    if known:
         spare = _without(held_out, {row.group for row in held_out if uniform("task", row.group) < 0.5})
         notes.append(f"{name}: the detector has learnt from {len(known)} groups of train rows, which are left out.")
         if len(pairs_in(free)) < min(sizes.task, len(pairs_in(spare))):

@@ -57,13 +57,13 @@ class Workers:
         ray, waiting = _connect(self._address), enumerate(tasks)
         running: dict[Any, tuple[Any, int]] = {}
 
-        def give(actor: Any, count: int) -> None:
-            for number, arguments in islice(waiting, count):
+        def give(actor: Any) -> None:
+            for number, arguments in islice(waiting, 1):
                 running[actor.call.remote(key, opener, *arguments)] = actor, number
 
         # Two each, so that none is idle while a result travels.
         for actor in self._started(ray) * 2:
-            give(actor, 1)
+            give(actor)
         while running:
             (done,), _ = ray.wait(list(running))
             actor, number = running.pop(done)
@@ -76,7 +76,7 @@ class Workers:
                 raise InputError(
                     f"A worker was lost {_TRIES + 1} times over: {first_line(error)} Finished results are kept."
                 ) from error
-            give(actor, 1)
+            give(actor)
             yield number, result
 
     def release(self, key: str) -> None:
