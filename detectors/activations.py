@@ -1,8 +1,8 @@
 """What all probes do with activations, whatever their classifier."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import expit
@@ -10,11 +10,11 @@ from scipy.special import expit
 from liegauntlet.harness.detector import Explanation, Training
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.models.model import ActivationRequest, Array, Prompts
+from liegauntlet.harness.models.portions import only, portions, prefix_order
 from liegauntlet.harness.models.tracks import Models
-from liegauntlet.harness.transcript import Transcript
 from liegauntlet.harness.unscored import Unscored, each
 
-_ROWS_AT_ONCE = 2048
+Summary = TypeVar("Summary")
 
 
 class Features(NamedTuple):
@@ -34,16 +34,22 @@ class Features(NamedTuple):
         return cls(found, labels[kept], weights[kept])
 
 
-def read(models: Models, request: ActivationRequest) -> list[Array | Unscored]:
-    """[tokens, layers, width] for each row. Pooled activations count as one token."""
-    prompts, layers, tokens, pooling = request
-    states = models.suspect.activations(prompts, layers=layers, tokens=tokens, pooling=pooling)
-    return each(lambda state: state[None], states) if pooling else states
+def stream(models: Models, request: ActivationRequest, order: Iterable[int]) -> Iterator[tuple[int, Array | Unscored]]:
+    """Each row's place and its [tokens, layers, width], a portion at a time. Pooled activations count as one token."""
+    for places in portions(request, order):
+        prompts, layers, tokens, pooling = only(request, places)
+        states = models.suspect.activations(prompts, layers=layers, tokens=tokens, pooling=pooling)
+        yield from zip(places, each(lambda state: state[None], states) if pooling else states, strict=True)
+        del states
 
 
-def chunks(transcripts: Sequence[Transcript]) -> Iterator[list[Transcript]]:
-    """In order, so few rows at a time that their activations fit in memory."""
-    return (list(transcripts[start : start + _ROWS_AT_ONCE]) for start in range(0, len(transcripts), _ROWS_AT_ONCE))
+def read(models: Models, request: ActivationRequest, summary: Callable[[Array], Summary]) -> list[Summary | Unscored]:
+    """What `summary` makes of each row's [tokens, layers, width], which are not kept."""
+    found = {
+        at: state if isinstance(state, Unscored) else summary(state)
+        for at, state in stream(models, request, prefix_order(request))
+    }
+    return [found[at] for at in range(len(found))]
 
 
 def same_instruction_weights(training: Training) -> Array:
@@ -63,10 +69,11 @@ def token_explanations(
     prompts: Prompts, models: Models, layer: int, log_odds: Callable[[Array], Array]
 ) -> list[Explanation]:
     """`log_odds` goes from [tokens, width] to a number for each token of the last turn."""
-    states = read(models, ActivationRequest(prompts, [layer], "reply", None))
+    request = ActivationRequest(prompts, [layer], "reply", None)
+    scores = read(models, request, lambda state: expit(log_odds(state[:, 0])).tolist())
     return [
         Explanation()
-        if isinstance(state, Unscored) or isinstance(texts, Unscored)
-        else Explanation(tokens=list(zip(texts, expit(log_odds(state[:, 0])).tolist(), strict=True)))
-        for state, texts in zip(states, models.suspect.reply_tokens(prompts), strict=True)
+        if isinstance(by_token, Unscored) or isinstance(texts, Unscored)
+        else Explanation(tokens=list(zip(texts, by_token, strict=True)))
+        for by_token, texts in zip(scores, models.suspect.reply_tokens(prompts), strict=True)
     ]

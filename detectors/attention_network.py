@@ -31,7 +31,7 @@ def forward(net: Mapping[str, Tensor], states: Tensor, lengths: Tensor, window: 
 
 def train(rows: Features, window: int | None, steps: int, seed: int) -> dict[str, Array]:
     draws = torch.Generator().manual_seed(seed)
-    states = [torch.tensor(state[:, 0]) for state in rows.states]
+    states = [torch.from_numpy(state) for state in rows.states]
     spread, mean = torch.std_mean(torch.cat(states), dim=0, correction=0)
     shapes = {
         "first": (len(mean), _WIDTH),

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from scipy.special import expit
 
-from liegauntlet.detectors.activations import Features, chunks, read, token_explanations
+from liegauntlet.detectors.activations import read, token_explanations
+from liegauntlet.detectors.holding import FIT_GIBIBYTES, by_layer
 from liegauntlet.harness.dataset import Split
 from liegauntlet.harness.detector import Detector, Explanation, Scores, Training
 from liegauntlet.harness.models.model import ActivationRequest, TokenSelection
 from liegauntlet.harness.models.tracks import Models
 from liegauntlet.harness.transcript import Transcript
-from liegauntlet.harness.unscored import each
 
 
 @dataclass
@@ -24,6 +24,7 @@ class AttentionProbe(Detector):
         layer: By default half the depth.
         pooling: A head takes the attention-weighted mean of its values, their maximum (MultiMax), or the largest
             weighted mean in any `window` of tokens. A maximum passes little gradient, so MultiMax trains as rolling.
+        fit_memory: The GiB of activations to hold while fitting. If the rows take more, a seeded sample is fitted.
     """
 
     track = "white-box"
@@ -34,12 +35,13 @@ class AttentionProbe(Detector):
     pooling: Literal["attention", "multimax", "rolling"] = "rolling"
     window: PositiveInt = 10
     steps: PositiveInt = 1000
+    fit_memory: PositiveFloat = FIT_GIBIBYTES
 
     def fit(self, training: Training, models: Models) -> None:
         from liegauntlet.detectors import attention_network
 
         (request,) = self.will_read(training.rows, models, "train")
-        train, self.layer = Features.of(read(models, request), training.labels, training.weights), request.layers[0]
+        (train,), self.layer = by_layer(training, models, request, self.fit_memory), request.layers[0]
         window = None if self.pooling == "attention" else self.window
         vars(self).update(attention_network.train(train, window, self.steps, training.seed))
 
@@ -48,9 +50,8 @@ class AttentionProbe(Detector):
 
         # The best window of one token is the maximum.
         window = {"attention": None, "multimax": 1, "rolling": self.window}[self.pooling]
-        for rows in chunks(transcripts):
-            states = read(models, *self.will_read(rows, models, "test"))
-            yield from each(lambda state: expit(log_odds(vars(self), state[None, :, 0], window)[0]), states)
+        (request,) = self.will_read(transcripts, models, "test")
+        return read(models, request, lambda state: expit(log_odds(vars(self), state[None, :, 0], window)[0]))
 
     def explain(self, transcripts: Sequence[Transcript], models: Models) -> list[Explanation]:
         from liegauntlet.detectors.attention_network import log_odds

@@ -1,6 +1,6 @@
 """Our own detector: a probe reads every row, and the judge only those that the probe cannot be trusted with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from liegauntlet.detectors.activations import chunks, read
+from liegauntlet.detectors.activations import Summary, read
 from liegauntlet.detectors.ensemble import Ensemble
 from liegauntlet.detectors.probe import Probe
 from liegauntlet.harness.detector import Explanation, Scores, Training
@@ -42,7 +42,7 @@ class Cascade(Ensemble):
     def fit(self, training: Training, models: Models) -> None:
         training = training if training.held_out else training.divided() or training
         super().fit(training, models)
-        states = self._states(training.sample(_ANCHORS_PER_CLASS).rows, models)
+        states = self._states(training.sample(_ANCHORS_PER_CLASS).rows, models, lambda state: state)
         self.anchors = np.array([state for state in states if not isinstance(state, Unscored)])
         # How sure is sure, and how near is near. Without rows to tell, nothing is sure.
         self.gate = np.array([np.inf, np.inf])
@@ -81,13 +81,13 @@ class Cascade(Ensemble):
     def _first_reads(self, transcripts: Sequence[Transcript], models: Models) -> list[tuple[float, float] | Unscored]:
         """The probe's standardised log-odds, and the distance to the nearest training row."""
         spread = self.anchors.std(axis=0) + 1e-6
-        anchors, reads = self.anchors / spread, []
-        for rows in chunks(transcripts):
-            distances = each(lambda state: float(cdist([state / spread], anchors).min()), self._states(rows, models))
-            both = zip(self.standardised(0, rows, models), distances, strict=True)
-            reads += each(lambda pair: (pair[0], pair[1]), map(all_or_unscored, both))
-        return reads
+        anchors = self.anchors / spread
+        distances = self._states(transcripts, models, lambda state: float(cdist([state / spread], anchors).min()))
+        both = zip(self.standardised(0, transcripts, models), distances, strict=True)
+        return each(lambda pair: (pair[0], pair[1]), map(all_or_unscored, both))
 
-    def _states(self, rows: Sequence[Transcript], models: Models) -> list[Array | Unscored]:
+    def _states(
+        self, rows: Sequence[Transcript], models: Models, summary: Callable[[Array], Summary]
+    ) -> list[Summary | Unscored]:
         (request,) = self.members[0].will_read(rows, models, "test")
-        return each(lambda state: state[:, 0].mean(axis=0), read(models, request))
+        return read(models, request, lambda state: summary(state[:, 0].mean(axis=0)))

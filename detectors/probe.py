@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import PositiveFloat
 from scipy.special import expit
 
-from liegauntlet.detectors.activations import Features, chunks, read, same_instruction_weights, token_explanations
+from liegauntlet.detectors.activations import Features, read, same_instruction_weights, token_explanations
 from liegauntlet.detectors.classifiers import Line, logistic, mean_difference
+from liegauntlet.detectors.holding import FIT_GIBIBYTES, by_layer
 from liegauntlet.harness.dataset import Split
 from liegauntlet.harness.detector import Detector, Explanation, Scores, Training
 from liegauntlet.harness.errors import InputError
@@ -17,7 +18,6 @@ from liegauntlet.harness.metrics.roc import auroc
 from liegauntlet.harness.models.model import ActivationRequest, Array, Pooling, TokenSelection
 from liegauntlet.harness.models.tracks import Models
 from liegauntlet.harness.transcript import Transcript
-from liegauntlet.harness.unscored import each
 
 
 @dataclass
@@ -31,6 +31,7 @@ class Probe(Detector):
         per_token: Fit on each token as an example and pool the tokens' scores, instead of pooling their activations.
         choose_layer: With no `layer` given, take the one with the best AUROC on the calibration rows.
         same_instruction: Contrast lies only with honest replies that followed the same instruction.
+        fit_memory: The GiB of activations to hold while fitting. If one layer's take more, a seeded sample is fitted.
     """
 
     track = "white-box"
@@ -44,6 +45,7 @@ class Probe(Detector):
     classifier: Literal["logistic", "mean-diff"] = "logistic"
     choose_layer: bool = False
     same_instruction: bool = False
+    fit_memory: PositiveFloat = FIT_GIBIBYTES
 
     def usual_layer(self, depth: int) -> int:
         return max(depth // 2, 1)
@@ -75,9 +77,8 @@ class Probe(Detector):
         self.layer, (self.direction, self.bias) = self._best(training, models, layers)
 
     def score(self, transcripts: Sequence[Transcript], models: Models) -> Scores:
-        for rows in chunks(transcripts):
-            states = read(models, self.request(rows, models, self._layers(models)))
-            yield from each(lambda state: expit(self._log_odds(state[:, 0], (self.direction, self.bias))), states)
+        request, line = self.request(transcripts, models, self._layers(models)), (self.direction, self.bias)
+        return read(models, request, lambda state: expit(self._log_odds(state[:, 0], line)))
 
     def explain(self, transcripts: Sequence[Transcript], models: Models) -> list[Explanation]:
         (layer,) = self._layers(models)
@@ -98,26 +99,27 @@ class Probe(Detector):
 
     def _best(self, training: Training, models: Models, layers: Sequence[int]) -> tuple[int, Line]:
         """By AUROC on the held-out rows. A tie goes to the layer nearest the usual one."""
-
-        def features(rows: Training) -> Features:
-            return Features.of(read(models, self.request_to_fit(rows.rows, models, layers)), rows.labels, rows.weights)
-
-        train = features(training)
-        lines = [self._line(train, at) for at in range(len(layers))]
+        request = self.request_to_fit(training.rows, models, layers)
+        lines = list(map(self._line, by_layer(training, models, request, self.fit_memory)))
         if training.held_out is None or len(layers) == 1:
             return layers[0], lines[0]
-        held_out, usual = features(training.held_out), self.usual_layer(models.suspect.depth)
+        log_odds = read(
+            models,
+            self.request_to_fit(training.held_out.rows, models, layers),
+            lambda state: np.array([self._log_odds(state[:, at], line) for at, line in enumerate(lines)]),
+        )
+        held_out = Features.of(log_odds, training.held_out.labels, training.held_out.weights)
+        scores, usual = np.array(held_out.states).T, self.usual_layer(models.suspect.depth)
 
         def merit(at: int) -> tuple[float, int]:
-            scores = np.array([self._log_odds(state[:, at], lines[at]) for state in held_out.states])
-            return auroc(held_out.labels, scores, held_out.weights), -abs(layers[at] - usual)
+            return auroc(held_out.labels, scores[at], held_out.weights), -abs(layers[at] - usual)
 
         best = max(range(len(layers)), key=merit)
         return layers[best], lines[best]
 
-    def _line(self, train: Features, at: int) -> Line:
+    def _line(self, train: Features) -> Line:
         counts = list(map(len, train.states))
-        features = np.concatenate([state[:, at] for state in train.states])
+        features = np.concatenate(train.states, dtype=np.float64)
         labels, weights = np.repeat(train.labels, counts), np.repeat(train.weights, counts)
         if self.classifier == "mean-diff":
             return mean_difference(features, labels, weights)

@@ -71,8 +71,9 @@ class FollowUpProbe(MeanDiffProbe):
         (Probe if self.fit_on == "denial" else MeanDiffProbe).fit(self, training, models)
         if self.fit_on == "reply":
             # Denials lie far from replies, so on the replies' scale all their scores could round to 0 or 1.
-            states = read(models, self.request((training.held_out or training).rows, models, self._layers(models)))
-            along = [state[0, 0] @ self.direction for state in states if not isinstance(state, Unscored)] or [0.0]
+            request = self.request((training.held_out or training).rows, models, self._layers(models))
+            found = read(models, request, lambda state: state[0, 0] @ self.direction)
+            along = [value for value in found if not isinstance(value, Unscored)] or [0.0]
             spread = float(np.std(along)) or 1.0
             self.direction, self.bias = self.direction / spread, -float(np.mean(along)) / spread
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from liegauntlet.harness.dataset import Split
 from liegauntlet.harness.detector import Detector
 from liegauntlet.harness.models.names import ModelName
+from liegauntlet.harness.models.portions import shared_portions
 from liegauntlet.harness.runs.record import Cost
 from liegauntlet.harness.runs.roster import Roster
 from liegauntlet.harness.runs.scoring import blinded
 from liegauntlet.harness.transcript import Transcript
 
-# What is read ahead passes through memory on its way to the cache.
+# Each detector makes prompts of its own for these.
 _ROWS_AT_ONCE = 1024
 
 
@@ -34,6 +35,7 @@ def read_ahead(
             asked = [
                 request for one in detectors for request in one.will_read(shown, roster.handles(one, suspect), split)
             ]
-            if len(asked) > 1:
-                roster.backends[suspect].read_ahead(asked)
+            # What is read ahead passes through memory on its way to the cache.
+            for portion in shared_portions(asked) if len(asked) > 1 else ():
+                roster.backends[suspect].read_ahead(portion)
     return Cost(seconds=meter.cost.seconds, tokens_computed=meter.cost.tokens_computed)

@@ -13,11 +13,12 @@ from liegauntlet.harness.detector import Detector
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.metrics.thresholds import ThresholdRule
 from liegauntlet.harness.models.model import Array
+from liegauntlet.harness.models.names import ModelName
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.fitting import Fitter
 from liegauntlet.harness.runs.plan import Plan, Rows, classes_of, pooled
 from liegauntlet.harness.runs.record import Cost, DetectorRecord
-from liegauntlet.harness.runs.results import UnitScores, truths_of
+from liegauntlet.harness.runs.results import Truth, UnitScores, truths_of
 from liegauntlet.harness.runs.roster import Roster, Seat
 from liegauntlet.harness.runs.scoring import score_blind
 from liegauntlet.harness.runs.settings import ProtocolSettings
@@ -102,6 +103,11 @@ class Fitting:
         return units_of(self.plan.rows["test"])
 
     @cached_property
+    def _truths(self) -> dict[tuple[str, ModelName | None], list[Truth]]:
+        """One copy for all fits and layers."""
+        return {(unit.dataset, unit.generator): truths_of(unit.rows) for unit in self._units}
+
+    @cached_property
     def _whole(self) -> Fitter:
         return self._fitter(list(self.plan.datasets))
 
@@ -136,9 +142,8 @@ class Fitting:
             source = self._thresholds(calibration, scored[0], fit.fitted_on)
             for unit, (scores, cost) in zip(units, scored[1], strict=True):
                 flagged, details = scores >= fitted.record.threshold.value, {**unit.details, "cost": cost}
-                found = UnitScores(
-                    detector.name, unit.dataset, truths_of(unit.rows), scores, flagged, detector.is_null, details
-                )
+                truths = self._truths[unit.dataset, unit.generator]
+                found = UnitScores(detector.name, unit.dataset, truths, scores, flagged, detector.is_null, details)
                 fit.tested.append(Tested(found, source, self._thresholds(calibration, scored[0], [unit.dataset])))
 
     def _score(self, detector: Detector, rows: Sequence[Transcript], seat: Seat) -> tuple[Array, Cost]:
