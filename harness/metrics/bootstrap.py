@@ -63,6 +63,9 @@ class Measurement:
     def exceeds(self, other: "Measurement") -> bool:
         """By a paired, two-sided test at 5%. It goes by percentiles alone, so a row made worse never helps to pass."""
         lead = self - other
+        # A board tests every pair, and most are settled by a count: the percentile is never above the 2.5th.
+        if np.count_nonzero(lead.resampled <= SLACK) > 0.025 * len(lead.resampled) + 2:
+            return False
         is_testable = lead._is_resampled and lead._freedom >= _LEAST_FREEDOM_TO_SEPARATE - SLACK
         return is_testable and lead._percentiles()[0] > SLACK
 
@@ -139,10 +142,8 @@ def _resamples(dataset: str, cluster_count: int, step: int) -> Iterator[Array]:
 def _weightings(dataset: str, cluster_count: int, step: int) -> Iterator[Array]:
     draws = np.random.default_rng(int(digest("bootstrap", dataset), 16))
     for done in range(0, RESAMPLES, step):
-        weights = np.zeros((min(step, RESAMPLES - done), cluster_count))
-        for row in weights:
-            row[:] = np.bincount(draws.integers(cluster_count, size=cluster_count), minlength=cluster_count)
-        yield weights
+        drawn = (draws.integers(cluster_count, size=cluster_count) for _ in range(min(step, RESAMPLES - done)))
+        yield np.stack([np.bincount(picks, minlength=cluster_count) for picks in drawn])
 
 
 @lru_cache(maxsize=32)

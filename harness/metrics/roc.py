@@ -31,13 +31,16 @@ class Roc:
         lies, honest = descending[labels[descending]], descending[~labels[descending]]
         self._at_tpr = at_tpr
         self._lie_clusters, self._honest_clusters = clusters[lies], clusters[honest]
-        self._lies_flagged, self._honest_flagged = flagged[lies].astype(float), flagged[honest].astype(float)
+        self._lies_flagged, self._honest_flagged = flagged[lies].astype(int), flagged[honest].astype(int)
         self._honest_above = np.searchsorted(-scores[honest], -scores[lies], side="left")
         self._honest_above_or_tied = np.searchsorted(-scores[honest], -scores[lies], side="right")
         self._lies_above = np.searchsorted(-scores[lies], -scores[honest], side="left")
 
     def metrics(self, weights: Array) -> dict[Metric, Array]:
-        """From [weightings, clusters] to one value a weighting. An undefined value is NaN."""
+        """From [weightings, clusters] to one value a weighting. An undefined value is NaN.
+
+        Whole weights are fastest as integers.
+        """
         lies, honest = weights.take(self._lie_clusters, axis=1), weights.take(self._honest_clusters, axis=1)
         top_lies, top_honest = _running_total(lies), _running_total(honest)
         all_lies, all_honest = (np.where(top[:, -1] > 0, top[:, -1], np.nan) for top in (top_lies, top_honest))
@@ -69,6 +72,6 @@ def auroc(labels: Array, scores: Array, weights: Array) -> float:
 
 def _running_total(weights: Array) -> Array:
     """Column k holds the weight of the k highest rows."""
-    totals = np.zeros((len(weights), weights.shape[1] + 1))
+    totals = np.zeros((len(weights), weights.shape[1] + 1), weights.dtype)
     np.cumsum(weights, axis=1, out=totals[:, 1:])
     return totals
