@@ -6,7 +6,9 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -19,6 +21,8 @@ from liegauntlet.harness.progress import QUIET, Progress
 # Raise the number when a result for the same key would change.
 _FILE_NAME = "results-1.sqlite"
 _SECONDS_TO_WAIT_FOR_LOCK = 60
+# In the .npy format, after the magic string and the length of the header.
+_HEADER_TEXT_START = 10
 
 
 class CacheInfo(BaseModel):
@@ -51,7 +55,7 @@ class Cache:
                 for key in keys:
                     row = database.execute("SELECT value, checksum FROM results WHERE key = ?", (key,)).fetchone()
                     if row and isinstance(row[0], bytes) and _checksum(key, row[0]) == row[1]:
-                        found[key] = np.load(io.BytesIO(row[0]), allow_pickle=False)
+                        found[key] = _array_in(row[0])
         return found
 
     def put(self, results: Mapping[str, Array]) -> None:
@@ -91,6 +95,19 @@ def clear_cache(folder: Path) -> None:
     for pattern in ("results-[0-9]*.sqlite", "results-[0-9]*.sqlite-journal"):
         for path in folder.glob(pattern):
             path.unlink()
+
+
+def _array_in(value: bytes) -> Array:
+    """As `np.load`, which spends most of its time parsing every header anew."""
+    header = value[: value.index(b"\n", _HEADER_TEXT_START) + 1]
+    shape, is_fortran, dtype = _layout(header)
+    return np.frombuffer(value, dtype, offset=len(header)).reshape(shape, order="F" if is_fortran else "C").copy()
+
+
+@lru_cache(maxsize=4096)
+def _layout(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    np.lib.format.read_magic(file := io.BytesIO(header))
+    return np.lib.format.read_array_header_1_0(file)
 
 
 def _checksum(key: str, value: bytes) -> int:
