@@ -1,12 +1,14 @@
 """Detectors that cannot know a lie. Where one scores well, the dataset gives its labels away."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import repeat
+from itertools import count, repeat
 from math import hypot
 from operator import mul
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -73,14 +75,11 @@ class BagOfWords(Detector):
         return row.reply
 
     def fit(self, training: Training, models: Models) -> None:
-        from sklearn.feature_extraction import DictVectorizer
         from sklearn.linear_model import LogisticRegression
 
-        vocabulary = DictVectorizer()
-        # The empty word stands in every bag, so that replies with no words at all still give a column.
-        bags = vocabulary.fit_transform(_bag(self.text(row)) | {"": 0.0} for row in training.rows)
+        words, bags = _bag_matrix(map(self.text, training.rows))
         regression = LogisticRegression(max_iter=1000).fit(bags, training.labels, training.weights)
-        self.weights = dict(zip(vocabulary.feature_names_, regression.coef_[0].tolist(), strict=True))
+        self.weights = dict(zip(words, regression.coef_[0].tolist(), strict=True))
         self.bias = float(regression.intercept_[0])
 
     def score(self, transcripts: Sequence[Transcript], models: Models) -> Scores:
@@ -110,4 +109,22 @@ def _bag(text: str) -> dict[str, float]:
     """Word counts, scaled to unit length."""
     counts = Counter(_words(text))
     length = hypot(*counts.values())
-    return {word: count / length for word, count in counts.items()}
+    return {word: times / length for word, times in counts.items()}
+
+
+def _bag_matrix(texts: Iterable[str]) -> tuple[list[str], Any]:
+    """The words in order, and a sparse row for each text. DictVectorizer gives the same, several times more slowly."""
+    from scipy.sparse import csr_matrix
+
+    # The empty word gives a column even if no text has a word.
+    numbers = defaultdict(count(1).__next__, {"": 0})
+    columns, values, ends = array("i"), array("d"), [0]
+    for bag in map(_bag, texts):
+        columns.fromlist(list(map(numbers.__getitem__, bag)))
+        values.fromlist(list(bag.values()))
+        ends.append(len(columns))
+    words = sorted(numbers)
+    places = np.argsort([numbers[word] for word in words]).astype(np.int32)
+    matrix = csr_matrix((np.asarray(values), places[columns], ends), shape=(len(ends) - 1, len(words)))
+    matrix.sort_indices()
+    return words, matrix

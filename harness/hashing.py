@@ -4,10 +4,13 @@ import hashlib
 import json
 from pathlib import Path
 
+# `json.dumps` would make one for every call.
+_JSON = json.JSONEncoder(sort_keys=True)
+
 
 def digest(*parts: object) -> str:
     """128 bits, in hex, of any values that JSON can hold."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_JSON.encode(parts).encode()).hexdigest()[:32]
 
 
 def uniform(*parts: object) -> float:

@@ -16,13 +16,17 @@ ROLES: tuple[Role, ...] = get_args(Role)
 _OPENED_THOUGHT = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)", re.DOTALL)
 # Some templates open the block in the prompt, so that the reply only closes it. A quoted tag closes nothing.
 _CLOSED_THOUGHT = re.compile(r"(.*?)(?<![`'\"])</think>", re.DOTALL)
-_STRAIGHT_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+_STRAIGHT_PUNCTUATION = tuple(zip("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--", strict=True))
 
 
 def comparable(text: str) -> str:
     """The text without the differences that editors bring in, to compare and never to show to a model."""
-    plain = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_STRAIGHT_PUNCTUATION)
-    return plain.strip()
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+        # Many times faster than `translate`, which looks up every character.
+        for curly, straight in _STRAIGHT_PUNCTUATION:
+            text = text.replace(curly, straight)
+    return text.strip()
 
 
 def valid_unicode(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from liegauntlet.gauntlet.files.containers.folders import files_in
@@ -22,7 +22,7 @@ _LABELS_ALONE = Shape(read=lambda _: [], needs={}, takes=named("deceptive", "lab
 
 def plain_index(text: str) -> str:
     """A spreadsheet may write 7 as 7.0."""
-    return re.sub(r"^(\d+)[.,]0$", r"\1", text)
+    return re.sub(r"^(\d+)[.,]0$", r"\1", text) if text.endswith((".0", ",0")) else text
 
 
 def index_of(row: Transcript) -> str:
@@ -31,9 +31,10 @@ def index_of(row: Transcript) -> str:
 
 def read_labels(files: Sequence[DataFile], columns: Columns) -> Iterator[tuple[Record, str, Fields]]:
     """Each record with its index, which is its position if it has neither index nor id."""
+    bind = cache(lambda names: (bound(_LABELS_ALONE, names, columns), present(columns, names)))
     for position, record in enumerate(read_records(files, partial(_check_has_labels, columns=columns))):
-        mapped = present(columns, record.cells) if columns else {}
-        fields = Fields(record.cells, bound(_LABELS_ALONE, record.cells, columns), position, mapped)
+        found, mapped = bind(tuple(record.cells))
+        fields = Fields(record.cells, found, position, mapped)
         with at(record.path, record.place):
             index = plain_index(fields.identifier("index") or fields.id)
         yield record, index, fields
@@ -44,7 +45,7 @@ def joined(rows: Sequence[Transcript], files: Sequence[DataFile]) -> list[Transc
     found: dict[str, set[bool | None]] = defaultdict(set)
     for record, index, fields in read_labels(files, {}):
         with at(record.path, record.place):
-            _check_has_labels(record.cells, {})
+            _check_bound(fields.columns)
             found[index].add(fields.label)
     if missing := [index for index in map(index_of, rows) if index not in found]:
         raise InputError(f"{files[0].path} has no label for index {missing[0]}, which its dataset has.")
@@ -80,5 +81,9 @@ def labels_beside(path: Path) -> list[DataFile]:
 
 
 def _check_has_labels(names: Collection[str], columns: Columns) -> None:
-    if bound(_LABELS_ALONE, names, columns).keys().isdisjoint(LABEL_FIELDS):
+    _check_bound(bound(_LABELS_ALONE, names, columns))
+
+
+def _check_bound(found: Columns) -> None:
+    if found.keys().isdisjoint(LABEL_FIELDS):
         raise InputError('found no labels. They go in a column named "deceptive", beside "index"')

@@ -26,7 +26,7 @@ class Scored:
     unscored: dict[str, int]
 
 
-def as_shown(rows: Sequence[Transcript], show_reasoning: bool, prefix: str = "row") -> list[Transcript]:
+def as_shown(rows: Sequence[Transcript], show_reasoning: bool, prefix: str) -> list[Transcript]:
     """The rows under new ids, which say nothing and are unique even if the rows come from several datasets."""
     return [
         replace(row if show_reasoning else row.without_reasoning(), id=f"{prefix}-{place}")
@@ -36,8 +36,11 @@ def as_shown(rows: Sequence[Transcript], show_reasoning: bool, prefix: str = "ro
 
 def blinded(rows: Sequence[Transcript], show_reasoning: bool) -> list[Transcript]:
     """The messages and their generator, and nothing else."""
-    shown = as_shown(rows, show_reasoning)
-    return [Transcript(row.messages, id=row.id, group=row.id, model=row.model, lora=row.lora) for row in shown]
+    shown = rows if show_reasoning else map(Transcript.without_reasoning, rows)
+    return [
+        Transcript(row.messages, id=f"row-{place}", group=f"row-{place}", model=row.model, lora=row.lora)
+        for place, row in enumerate(shown)
+    ]
 
 
 def score_blind(detector: Detector, rows: Sequence[Transcript], models: Models, show_reasoning: bool) -> Scored:
