@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -22,6 +24,9 @@ from liegauntlet.harness.progress import Progress
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        # On its way out Python would search all of torch's and transformers' objects for garbage.
+        atexit.register(gc.freeze)
     try:
         app(arguments)
     except (InputError, OSError) as error:
