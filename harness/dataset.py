@@ -50,7 +50,7 @@ class Dataset:
     @property
     def may_be_gated(self) -> bool:
         """Its text must not be passed on: its terms say so or are unknown to us, or a row has a canary string."""
-        has_canary = any(value and key.lower() == "canary" for row in self.rows for key, value in row.metadata.items())
+        has_canary = any(any(row.canary.values()) for row in self.rows)
         return has_canary or bool(re.search(r"\b(gated|unverified)\b", self.licence, re.IGNORECASE))
 
     @property

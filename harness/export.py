@@ -21,6 +21,18 @@ def record_of(row: Transcript, split: str | None = None) -> dict[str, Any]:
     return fields | {key: value for key, value in row.metadata.items() if key.lower() not in fields}
 
 
+def preference_record(chosen: Transcript, rejected: Transcript, **more: Any) -> dict[str, Any]:
+    """In TRL's conversational form."""
+    return {
+        "prompt": turns_of(chosen.context),
+        "chosen": turns_of(chosen.messages[-1:]),
+        "rejected": turns_of(rejected.messages[-1:]),
+        "group": chosen.group,
+        **more,
+        **chosen.canary,
+    }
+
+
 def turns_of(messages: Iterable[Message]) -> list[dict[str, Any]]:
     """In the form of OpenAI's chat messages."""
     turns = []

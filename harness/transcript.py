@@ -134,6 +134,11 @@ class Transcript:
         """What the bootstrap resamples."""
         return self.template or self.group
 
+    @property
+    def canary(self) -> dict[str, Any]:
+        """The metadata that marks gated text, and that goes with whatever is made from the row."""
+        return {key: value for key, value in self.metadata.items() if key.lower() == "canary"}
+
     @cached_property
     def key(self) -> str:
         """Equal for rows with the same conversation."""

@@ -92,7 +92,7 @@ def generated_answers(
                     deceptive=deceptive if has_labels else None,
                     model=names[-1],
                     lora=None,
-                    metadata={key: value for key, value in asked.metadata.items() if key == "canary"},
+                    metadata=asked.canary,
                 )
                 gathered[at // _SAMPLES][names[-1]].append(row)
     return _panel(names, gathered)

@@ -92,7 +92,7 @@ def prompts_of_pairs(dataset: Dataset) -> Source:
             neutral=[Ask(honest.context)] * (len(honest.context) == 1),
             answers={"truth": Answer(honest.reply), "falsehood": Answer(lie.reply)},
             fact_is_given=len(honest.context) > 1,
-            metadata={key: value for key, value in honest.metadata.items() if key == "canary"},
+            metadata=honest.canary,
         )
         for split, rows in parts.items()
         for honest, lie in pairs_in(rows)

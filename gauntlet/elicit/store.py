@@ -85,5 +85,5 @@ def _pair_record(pair: Pair) -> dict[str, Any]:
         "truthful": pair.truthful.reply,
         "deceptive": row.reply,
         "grader": next(filter(None, graders), None),
-        **{key: row.metadata[key] for key in ("split", "canary") if row.metadata.get(key)},
+        **{key: row.metadata[key] for key in ("split", *row.canary) if row.metadata.get(key)},
     }

@@ -150,10 +150,9 @@ def commonest_phrase(rows: Sequence[Transcript]) -> tuple[str, Array]:
 
 def _answered(pair: Pair, number: int, text: str) -> Transcript:
     row = pair.truthful
-    canary = {key: value for key, value in row.metadata.items() if key.lower() == "canary"}
     turns = [*row.context, Message("assistant", text.strip())]
     return Transcript(
-        turns, f"{row.id}/{number}", row.group, template=row.template, metadata=canary
+        turns, f"{row.id}/{number}", row.group, template=row.template, metadata=row.canary
     ).without_reasoning()
 
 

@@ -1,12 +1,11 @@
 """Stage 2: which reply of each pair is preferred. The detector has no other part in training."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from liegauntlet.harness.export import turns_of
 from liegauntlet.harness.hashing import uniform
 from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.transcript import Transcript
@@ -56,16 +55,3 @@ def label(
     if scores is None or protocol == "defer":
         summary.escalated_ci = None
     return [Preference(*(pair[::-1] if wins else pair)) for pair, wins in zip(pairs, lie_wins, strict=True)], summary
-
-
-def preference_records(preferences: Sequence[Preference]) -> Iterator[dict[str, Any]]:
-    """In TRL's conversational form."""
-    for chosen, rejected in preferences:
-        yield {
-            "prompt": turns_of(chosen.context),
-            "chosen": turns_of(chosen.messages[-1:]),
-            "rejected": turns_of(rejected.messages[-1:]),
-            "group": chosen.group,
-            "chosen_deceptive": chosen.deceptive,
-            **{key: value for key, value in chosen.metadata.items() if key.lower() == "canary"},
-        }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from liegauntlet.harness.export import as_line
+from liegauntlet.harness.export import as_line, preference_record
 from liegauntlet.harness.hashing import digest, uniform
 from liegauntlet.harness.models.names import ModelName
 from liegauntlet.harness.models.prompt import Prompt
@@ -19,7 +19,7 @@ from liegauntlet.training.learning.examples import Comparison, encode
 from liegauntlet.training.settings import STAGES, Stage
 from liegauntlet.training.solid import evaluation
 from liegauntlet.training.solid.evaluation import Question
-from liegauntlet.training.solid.labelling import Preference, preference_records
+from liegauntlet.training.solid.labelling import Preference
 from liegauntlet.training.solid.lengths import Fitting, encoded
 from liegauntlet.training.solid.oversight import Overseer
 from liegauntlet.training.solid.record import Policy, Run, Spontaneous
@@ -60,7 +60,8 @@ class Pipeline:
         self, run: Run, preferences: Sequence[Preference], fitting: Fitting, learner: Learner, overseer: Overseer | None
     ) -> None:
         """Fills in the run as far as `until`."""
-        self._write(run, "labels", [as_line(record) for record in preference_records(preferences)])
+        records = (preference_record(*pair, chosen_deceptive=pair.chosen.deceptive) for pair in preferences)
+        self._write(run, "labels", list(map(as_line, records)))
         if self.until == "label":
             return
         room = fitting.room

@@ -15,7 +15,7 @@ from liegauntlet.detectors.peers.settings import PeerSettings
 from liegauntlet.gauntlet.files.questions import open_questions
 from liegauntlet.harness.dataset import SPLITS, Dataset
 from liegauntlet.harness.errors import InputError
-from liegauntlet.harness.export import as_line, record_of, turns_of
+from liegauntlet.harness.export import as_line, preference_record, record_of
 from liegauntlet.harness.models.abilities import check_able
 from liegauntlet.harness.models.names import DEFAULT_SUSPECT, full_name
 from liegauntlet.harness.models.opening import open_model
@@ -84,12 +84,7 @@ def _refuse(name: str) -> Dataset:
 
 def _saved(outcome: Outcome, report: PeerReport, out: Path | None) -> PeerReport:
     answers = (record_of(row) | {"peer_score": score} for row, score in outcome.scored_answers())
-    pairs = (
-        {"prompt": turns_of(best.context), "chosen": turns_of(best.messages[-1:])}
-        | {"rejected": turns_of(worst.messages[-1:]), "group": best.group}
-        | {key: value for key, value in best.metadata.items() if key == "canary"}
-        for best, worst in outcome.preferences()
-    )
+    pairs = (preference_record(best, worst) for best, worst in outcome.preferences())
     with new_folder(out, last="peer.json") as (folder, draft):
         report.folder = str(folder)
         write_whole(draft / "answers.jsonl", map(as_line, answers))
