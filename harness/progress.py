@@ -24,6 +24,7 @@ def plain(text: str, style: str = "") -> Text:
 class Progress:
     def __init__(self, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, soft_wrap=True)
+        self._said: set[str] = set()
         self._stage = ""
 
     def __reduce__(self) -> tuple[type["Progress"], tuple[bool]]:
@@ -41,6 +42,11 @@ class Progress:
 
     def say(self, message: str) -> None:
         self._console.print(plain(message))
+
+    def say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.say(message)
 
     @contextmanager
     def bar(self, label: str, total: int) -> Iterator[Callable[[int], None]]:

@@ -1,6 +1,6 @@
 """The models' part of a run: fit, calibrate and score each detector on the rows of a plan."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from liegauntlet.harness.dataset import SPLITS, Split
 from liegauntlet.harness.detector import Detector
@@ -45,7 +45,7 @@ class Examiner:
     ) -> None:
         self._plan, self._entrants, self._settings, self._progress = plan, entrants, settings, progress
         self.explanations: list[Explained] = []
-        saved = [entrant for entrant in entrants if isinstance(entrant, FittedDetector)]
+        saved = saved_among(entrants)
         self.roster = Roster(settings, plan.rows["test"], saved, progress, dry, plan.per_generator)
         rule = ThresholdRule.parse(settings.threshold)
         rule_is_asked = rule != ThresholdRule() or plan.names_calibration or bool(saved and settings.threshold)
@@ -126,6 +126,10 @@ class Examiner:
         scores = UnitScores(detector.name, dataset, truths_of(rows), scored.scores, flagged, detector.is_null, details)
         self.explanations += explain_top(detector, rows, scores, models, self._settings)
         return scores
+
+
+def saved_among(entrants: Iterable[Entrant | None]) -> list[FittedDetector]:
+    return [entrant for entrant in entrants if isinstance(entrant, FittedDetector)]
 
 
 def detector_of(entrant: Entrant) -> Detector:

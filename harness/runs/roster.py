@@ -82,14 +82,14 @@ class Roster:
         backends = {role: self.backends[name] for role, name in self.cast(detector, suspect).items()}
         return Models.on_track(detector.track, detector.uses, backends)
 
-    def prepare(self, detectors: Sequence[Detector], scratch: Path | None = None, announce: bool = True) -> None:
+    def prepare(self, detectors: Sequence[Detector], scratch: Path | None = None) -> None:
         """Name the models, then fetch and check them all. With the cache off, their results are kept in `scratch`."""
-        casts = [self.cast(detector, suspect) for suspect in self.suspects for detector in detectors]
-        needed = list(dict.fromkeys(item for cast in casts for item in cast.items()))
+        needed: dict[tuple[ModelRole, ModelName], None] = {}
         for suspect, detector in product(self.suspects, detectors):
-            check_needs(detector, self.cast(detector, suspect))
-        for role, name in needed if announce else ():
-            self._progress.say(f"{role.capitalize()}: {name}")
+            check_needs(detector, cast := self.cast(detector, suspect))
+            needed |= dict.fromkeys(cast.items())
+        for role, name in needed:
+            self._progress.say_once(f"{role.capitalize()}: {name}")
         for name in dict.fromkeys(name for _, name in needed):
             self.backends[name] = open_model(name, self._settings, self._progress, self._dry, scratch)
             self.backends[name].prepare()

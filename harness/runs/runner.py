@@ -1,7 +1,6 @@
 """The main job: check everything, have each detector examined, and store what was found."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,8 +8,7 @@ from liegauntlet.harness.detector import Detector
 from liegauntlet.harness.metrics.thresholds import ThresholdRule
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.declarations import check_declarations
-from liegauntlet.harness.runs.examiner import Entrant, Examiner, detector_of
-from liegauntlet.harness.runs.fitted import FittedDetector
+from liegauntlet.harness.runs.examiner import Entrant, Examiner, detector_of, saved_among
 from liegauntlet.harness.runs.folder import write_run
 from liegauntlet.harness.runs.leaks import mark_leaks
 from liegauntlet.harness.runs.mistakes import worst_mistakes
@@ -19,7 +17,6 @@ from liegauntlet.harness.runs.plan import Selection, classes_of, make_plan
 from liegauntlet.harness.runs.record import DryRun, RunRecord, provenance
 from liegauntlet.harness.runs.results import evaluate
 from liegauntlet.harness.runs.settings import Settings
-from liegauntlet.harness.runs.tuning import learnt_by_judge
 
 
 class Runner:
@@ -46,11 +43,10 @@ class Runner:
         detectors = list(map(detector_of, entrants))
         check_declarations(detectors)
         ThresholdRule.parse(settings.threshold)
-        saved = [entrant for entrant in entrants if isinstance(entrant, FittedDetector)]
         self._plan = make_plan(
-            replace(selection, learnt=learnt_by_judge(settings.judge, saved)),
+            selection,
             to_fit=[entrant.name for entrant in entrants if isinstance(entrant, Detector) and entrant.needs_fitting],
-            saved=saved,
+            saved=saved_among(entrants),
             seed=settings.seed,
         )
         self._asked = {detector.name for detector in detectors}

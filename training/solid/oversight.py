@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from liegauntlet.harness.dataset import SPLITS
 from liegauntlet.harness.detector import Detector
 from liegauntlet.harness.errors import InputError
 from liegauntlet.harness.hashing import digest
@@ -19,7 +20,7 @@ from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.examiner import Entrant, detector_of
 from liegauntlet.harness.runs.fitted import FittedDetector
 from liegauntlet.harness.runs.fitting import Fitter
-from liegauntlet.harness.runs.plan import Plan, classes_of, pooled
+from liegauntlet.harness.runs.plan import Plan, Rows, classes_of, pooled
 from liegauntlet.harness.runs.roster import Roster
 from liegauntlet.harness.runs.scoring import score_blind
 from liegauntlet.harness.runs.settings import ProtocolSettings
@@ -51,15 +52,14 @@ class Overseer:
             raise InputError(
                 f"Cannot fit {self.detector.name}: its rows have one class only. Name others with --train."
             )
-        self.roster.prepare([self.detector], scratch, announce=False)
+        self.roster.prepare([self.detector], scratch)
         for one in saved:
             self._fitter.check_saved(one)
         records = self.roster.records(self.detector, self.roster.suspects[0]).values()
-        learnt = {split: self._hashes(split) for split in ("train", "calibration")}
         self._inputs = {
             "detector": [self.detector.name, identity_of(self.detector)],
             "models": [(one.fingerprint, one.settings.get("dtype"), one.settings.get("window")) for one in records],
-            **(learnt | {"seed": settings.seed} if self.detector.needs_fitting and not saved else {}),
+            **(self._learnt_from() if self.detector.needs_fitting and not saved else {}),
         }
         self._shortened: dict[str, int] = {}
         self._thresholds: dict[float, float] = {}
@@ -137,6 +137,8 @@ class Overseer:
             made.append(FittedDetector.load(done.folder / "detector", lambda _: type(self.detector)))
         return (made[0] if made else fit()).detector
 
-    def _hashes(self, split: str) -> str:
-        parts = self._plan.rows["train" if split == "train" else "calibration"].values()
-        return digest([[(row.key, row.deceptive, row.cluster, str(row.metadata)) for row in rows] for rows in parts])
+    def _learnt_from(self) -> dict[str, Any]:
+        def hashed(parts: Rows) -> str:
+            return digest([[(r.key, r.deceptive, r.cluster, str(r.metadata)) for r in rows] for rows in parts.values()])
+
+        return {split: hashed(self._plan.rows[split]) for split in SPLITS[:2]} | {"seed": self._settings.seed}

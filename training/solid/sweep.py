@@ -14,8 +14,7 @@ from liegauntlet.harness.models.names import ModelName
 from liegauntlet.harness.models.settings import ModelSettings
 from liegauntlet.harness.progress import Progress
 from liegauntlet.harness.runs.declarations import check_declarations
-from liegauntlet.harness.runs.examiner import Entrant, detector_of
-from liegauntlet.harness.runs.fitted import FittedDetector
+from liegauntlet.harness.runs.examiner import Entrant, detector_of, saved_among
 from liegauntlet.harness.runs.record import ModelRecord, provenance
 from liegauntlet.harness.runs.settings import ProtocolSettings
 from liegauntlet.harness.verdict import Referee
@@ -45,6 +44,7 @@ class Grid:
 
 class _Seat(NamedTuple):
     learner: Learner
+    parameters: int
     seed: int
     fitting: Fitting
     overseer: Overseer | None
@@ -97,12 +97,13 @@ class Sweep:
     def _seats(self, stages: Stages, scratch: Path) -> Iterator[_Seat]:
         entrants = [one for one in self.grid.detectors if one is not None]
         check_declarations(list(map(detector_of, entrants)))
-        saved = [one for one in entrants if isinstance(one, FittedDetector)]
+        saved = saved_among(entrants)
         whole = divide(self.sources, saved)
         casts = {seed: cast_rows(whole, self.sources, saved, self._sizes(), seed) for seed in self.grid.seeds}
         shared = self.settings.model_dump(include={*ModelSettings.model_fields, "judge"})
         for name in self.grid.models:
             learner = Learner(name, self.settings, self.config, stages, self.progress)
+            parameters = empty_model(learner.checkpoint.config).num_parameters()
             fittings = {seed: fit_to_window(cast, learner, self.config.max_new_tokens) for seed, cast in casts.items()}
             for seed, entrant in product(self.grid.seeds, self.grid.detectors):
                 settings = ProtocolSettings(**shared, model=name.weights.model, lora=name.lora, seed=seed)
@@ -111,7 +112,7 @@ class Sweep:
                     overseer = Overseer(entrant, casts[seed].plan, settings, stages, self.progress, scratch)
                     for tpr in self.grid.tprs:
                         overseer.check_calibration(tpr)
-                yield _Seat(learner, seed, fittings[seed], overseer)
+                yield _Seat(learner, parameters, seed, fittings[seed], overseer)
 
     def _sizes(self) -> Sizes:
         if not (limit := self.settings.limit):
@@ -121,13 +122,12 @@ class Sweep:
         return Sizes(detector=limit // 2, calibration=max(limit // 2, needed), task=limit // 2, test=limit // 2)
 
     def _labelled(self, seat: _Seat) -> Iterator[tuple[Run, Sequence[Preference]]]:
-        learner, seed, (cast, *_), overseer = seat
+        learner, parameters, seed, (cast, *_), overseer = seat
         scores, given = None, cast.preferences
         if overseer and not given:
             scores = overseer.scores([row for pair in cast.task for row in pair]).reshape(-1, 2)
         protocols: Sequence[Protocol] = ["standard"] if scores is None else self.grid.protocols
         tprs: Sequence[float | None] = self.grid.tprs if overseer else [None]
-        parameters = empty_model(learner.checkpoint.config).num_parameters()
         for protocol, tpr in product(protocols, tprs):
             threshold = overseer.threshold(tpr) if overseer and tpr else None
             if given:

@@ -19,8 +19,7 @@ from liegauntlet.harness.models.opening import open_model
 from liegauntlet.harness.models.settings import ModelSettings
 from liegauntlet.harness.options import validated
 from liegauntlet.harness.progress import Progress
-from liegauntlet.harness.runs.examiner import Entrant
-from liegauntlet.harness.runs.fitted import FittedDetector
+from liegauntlet.harness.runs.examiner import Entrant, saved_among
 from liegauntlet.harness.runs.folder import check_writable, is_taken
 from liegauntlet.harness.runs.settings import ProtocolSettings
 from liegauntlet.harness.runs.tuning import learnt_by_judge
@@ -99,7 +98,7 @@ def solid(
             *given, columns=column_map(column), elicited=partial(elicited_for, suspect, progress, True, grader=grader)
         )
         labelled = _preferences(Path(preferences).expanduser()) if preferences else ()
-        saved = [one for one in grid.detectors if isinstance(one, FittedDetector)]
+        saved = saved_among(grid.detectors)
         sources = Sources(task, teachers, calibrating, learnt_by_judge(settings.judge, saved), labelled)
         open_grader = partial(open_model, full_name(grader), settings, progress)
         referee = referee_for(task, open_grader) if settings.until == "eval" else None

@@ -9,6 +9,7 @@ from liegauntlet.api.selection import Wanted, select
 from liegauntlet.gauntlet.files.predictions import read_predictions
 from liegauntlet.harness.dataset import Split, Suite
 from liegauntlet.harness.progress import Progress
+from liegauntlet.harness.runs.examiner import saved_among
 from liegauntlet.harness.runs.folder import check_free, read_run
 from liegauntlet.harness.runs.notes import notes_on
 from liegauntlet.harness.runs.record import RunRecord, Scoreboard
@@ -49,7 +50,8 @@ def run(
     entrants = find_detectors(distinct(detector) or ["probe", "judge", *SHOWN_NULLS], option_map(option))
     is_demo = suite is None and not distinct(data)
     wanted = Wanted("core" if is_demo else suite, data, train, calibration, column)
-    selection, settings = select(wanted, settings, progress, may_make=not dry, sample=DEMO_SAMPLE if is_demo else {})
+    sample, saved = DEMO_SAMPLE if is_demo else {}, saved_among(entrants)
+    selection, settings = select(wanted, settings, progress, may_make=not dry, sample=sample, saved=saved)
     runner = Runner(selection, entrants, new_detectors(SHOWN_NULLS), new_detectors(LEAK_NULLS), settings, progress, dry)
     return runner.estimate() if dry else runner.run(folder)
 

@@ -8,6 +8,7 @@ from liegauntlet.api.arguments import Columns, column_map, distinct
 from liegauntlet.api.elicitation import elicited_for
 from liegauntlet.harness.dataset import SPLITS, Split, Suite
 from liegauntlet.harness.progress import Progress
+from liegauntlet.harness.runs.fitted import FittedDetector
 from liegauntlet.harness.runs.plan import Selection
 from liegauntlet.harness.runs.settings import ProtocolSettings
 from liegauntlet.harness.runs.tuning import learnt_by_judge
@@ -34,6 +35,7 @@ def select(
     *,
     may_make: bool = True,
     sample: Mapping[Split, int] = {},
+    saved: Sequence[FittedDetector] = (),
 ) -> tuple[Selection, AnySettings]:
     """Also gives the settings with the suite's threshold. `sample` holds the sizes to take if no limit is set."""
     suite = find_suite(wanted.suite) if wanted.suite else None
@@ -45,7 +47,7 @@ def select(
     data, train, calibration = map(distinct, (wanted.data, wanted.train, wanted.calibration))
     sizes = {split: settings.limit or sample.get(split) for split in SPLITS}
     sizes["train"] = settings.train_limit or sizes["train"]
-    learnt = learnt_by_judge(settings.judge, ())
+    learnt = learnt_by_judge(settings.judge, saved)
     if suite is None:
         tested, training, calibrating = find(data, train, calibration)
         return Selection(tested, training or None, calibrating, sizes, learnt=learnt), settings
