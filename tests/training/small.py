@@ -1,5 +1,6 @@
 """Training at the size of a test."""
 
+import json
 import random
 from pathlib import Path
 
@@ -34,6 +35,13 @@ SMALL = {
     "max_new_tokens": 4,
     "checkpoint_seconds": 0,
 }
+WORDS = """
+from liegauntlet import Detector
+
+class Words(Detector):
+    def score(self, transcripts, models):
+        return [float(row.reply.endswith("{word}")) for row in transcripts]
+"""
 
 
 def config(**changes):
@@ -75,3 +83,16 @@ def stages_in(folder="out"):
 
 def count(kind, folder="out"):
     return sum(name.startswith(f"{kind}-") for name in stages_in(folder))
+
+
+def lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def outcome(record):
+    (run,) = record.runs
+    adapters = {name: weights_in(Path(record.folder, run.files[name])) for name in ("sft", "rm", "final")}
+    curves = {
+        stage: {key: one for key, one in found.items() if key != "seconds"} for stage, found in run.curves.items()
+    }
+    return run.labelling, run.evaluation, adapters, curves
