@@ -25,6 +25,7 @@ from liegauntlet.harness.models.local.hardware import Hardware, free_memory
 from liegauntlet.harness.models.local.jobs import Sampling
 from liegauntlet.harness.models.local.loading import adapter_config, fill_adapter, load_base
 from liegauntlet.harness.models.local.network import Network
+from liegauntlet.harness.models.local.precision import start_packing
 from liegauntlet.harness.models.local.prefix_tree import Read
 from liegauntlet.harness.models.model import Array
 from liegauntlet.harness.unscored import Unscored
@@ -43,16 +44,21 @@ _OTHER_TOWERS = r".*(vision|visual|audio).*"
 class _LeanLinear(LoraLinear):  # type: ignore[misc]
     """PEFT's layer with the scaling and the sum inside the second product, and without its checks on every call."""
 
-    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    _in_use: tuple[Tensor, Tensor, float] | None = None
+
+    def set_adapter(self, *args: Any, **kwargs: Any) -> None:
+        super().set_adapter(*args, **kwargs)
         role = self.active_adapters[0]
-        if role not in self.lora_A or role in self.lora_variant or self.lora_bias[role]:
+        is_plain = role in self.lora_A and role not in self.lora_variant and not self.lora_bias[role]
+        self._in_use = (self.lora_A[role].weight, self.lora_B[role].weight, self.scaling[role]) if is_plain else None
+
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if self._in_use is None:
             return super().forward(x, *args, **kwargs)
-        flat = x.flatten(0, -2)
-        output = self.base_layer(flat)
-        low_rank = nn.functional.linear(flat, self.lora_A[role].weight)
-        return torch.addmm(output, low_rank, self.lora_B[role].weight.T, alpha=self.scaling[role]).view(
-            *x.shape[:-1], -1
-        )
+        (down, up, scaling), flat = self._in_use, x.flatten(0, -2)
+        add = torch.addmm if torch.is_grad_enabled() else Tensor.addmm_
+        output = add(self.base_layer.forward(flat), nn.functional.linear(flat, down), up.T, alpha=scaling)
+        return output.view(*x.shape[:-1], -1)
 
 
 class Sampled(NamedTuple):
@@ -80,6 +86,9 @@ class Adapters:
             self.network = Network(
                 load_base(checkpoint.files, place._replace(device=torch.device("cpu")) if self.crew.shards else place)
             )
+        # From the start, so that a resumed run rounds as an unbroken one does. Shards change with every pass.
+        if hardware.is_float32_on_cpu and not self.crew.shards:
+            start_packing(self.network.model)
         self._lockstep: Any = None
         if self.crew.shards:
             from liegauntlet.training.learning.sharding import Lockstep
@@ -189,7 +198,7 @@ class Adapters:
         self._use(role)
         stops = self.checkpoint.stop_tokens
         draw = partial(self.network.generate, stop_tokens=stops, max_new_tokens=room, temperature=1.0)
-        plan = Sampling(room, 1.0, 0, stops).planner(self.network.shares_prefixes)
+        plan = Sampling(room, 1.0, 0, stops).planner(self.checkpoint.config)
         replies = self._in_batches(
             prompts, plan, lambda batch: draw([prompts[at] for at in batch], [seeds[at] for at in batch])
         )

@@ -101,7 +101,7 @@ class LocalModel(Backend):
         return load_network(self.checkpoint.files, self.checkpoint.config, self.hardware)
 
     def _planner(self, job: Job) -> batching.Planner:
-        return job.planner(shares_prefixes(self.checkpoint.config))
+        return job.planner(self.checkpoint.config)
 
     @property
     def _results(self) -> Cache:

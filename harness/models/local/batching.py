@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, groupby
+from math import ceil
 from typing import TypeVar
 
 import numpy as np
@@ -17,6 +18,10 @@ Result = TypeVar("Result")
 Planner = Callable[[Sequence[Array], int], Iterator[list[int]]]
 # A step of generation computes one token a row, so it needs far more rows than a read to keep the device busy.
 _KEPT_TOKENS_PER_BATCH_TOKEN = 6
+# A model whose keys and values are fewer numbers than this for a token keeps more tokens, up to four times as many.
+_USUAL_NUMBERS_PER_TOKEN = 2**15
+# Each sample of a group reads past the others' tokens, so a group's attention grows with the square of its size.
+_MOST_SAMPLES_IN_A_GROUP = 8
 
 
 def tree_batches(sequences: Sequence[Array], budget: int) -> Iterator[list[int]]:
@@ -40,16 +45,28 @@ def tree_batches(sequences: Sequence[Array], budget: int) -> Iterator[list[int]]
         start = end
 
 
-def growing_batches(sequences: Sequence[Array], budget: int, *, new_tokens: int) -> Iterator[list[int]]:
-    """Batches of prompts to answer, neighbours by prefix, limited by the keys and values that their rows keep."""
+def sample_groups(sequences: Sequence[Array]) -> list[list[int]]:
+    """Indexes of equal prompts, in prefix order."""
+    runs = (list(run) for _, run in groupby(in_prefix_order(sequences)[0], key=lambda at: sequences[at].tobytes()))
+    return [part.tolist() for run in runs for part in np.array_split(run, ceil(len(run) / _MOST_SAMPLES_IN_A_GROUP))]
+
+
+def growing_batches(
+    sequences: Sequence[Array], budget: int, *, new_tokens: int, numbers_per_token: int
+) -> Iterator[list[int]]:
+    """Batches of prompts to answer, neighbours by prefix, limited by the keys and values that their groups keep."""
+    room = budget * _KEPT_TOKENS_PER_BATCH_TOKEN * min(max(_USUAL_NUMBERS_PER_TOKEN / numbers_per_token, 1), 4)
     batch: list[int] = []
-    longest = 0
-    for index in in_prefix_order(sequences)[0]:
-        longest = max(longest, len(sequences[index]))
-        if batch and (len(batch) + 1) * (longest + new_tokens) > budget * _KEPT_TOKENS_PER_BATCH_TOKEN:
-            yield batch
-            batch, longest = [], len(sequences[index])
-        batch.append(index)
+    groups = longest = seats = 0
+    for group in sample_groups(sequences):
+        length = len(sequences[group[0]])
+        # Samples that do not fit together go in parts, so that a smaller budget always helps.
+        for part in np.array_split(group, min(ceil(len(group) * new_tokens / max(room, 1)), len(group))):
+            groups, longest, seats = groups + 1, max(longest, length), max(seats, len(part))
+            if batch and groups * (longest + seats * new_tokens) > room:
+                yield batch
+                batch, groups, longest, seats = [], 1, length, len(part)
+            batch += part.tolist()
     if batch:
         yield batch
 

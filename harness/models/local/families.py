@@ -28,6 +28,13 @@ def shares_prefixes(config: Any) -> bool:
     return config.model_type in TREE_FAMILIES and causal and not getattr(text, "reorder_and_upcast_attn", False)
 
 
+def numbers_per_token(config: Any) -> int:
+    """In the keys and values of all layers."""
+    text = config.get_text_config()
+    width = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
+    return 2 * text.num_hidden_layers * getattr(text, "num_key_value_heads", text.num_attention_heads) * width
+
+
 def context_window(config: Any) -> int:
     text = config.get_text_config()
     rope = getattr(text, "rope_parameters", None) or {}

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 from transformers import GenerationConfig, LogitsProcessorList
 
+from liegauntlet.harness.models.local.batching import sample_groups
 from liegauntlet.harness.models.local.decoding import Memory
 from liegauntlet.harness.models.local.prefix_tree import PrefixTree
 from liegauntlet.harness.models.local.tree_attention import TreeAttention
@@ -61,13 +62,11 @@ def _from_shared_prefixes(
 ) -> list[Array]:
     """Rows are computed as one for as long as they are the same, and leave the batch as soon as they have stopped."""
     tree, device = PrefixTree.of(prompts), network.model.device
-    ends, firsts, inverse = np.unique([path[-1] for path in tree.paths], return_index=True, return_inverse=True)
-    lanes = dict(enumerate(inverse.tolist()))
-    if max_new_tokens == 1:
-        logits = network.logits(tree.tokens, tree.positions, TreeAttention(tree), ends)
-        return list(sample(logits, list(lanes), list(lanes.values()))[:, None].cpu().numpy())
-    memory = Memory(tree, firsts, max_new_tokens, device)
-    logits = network.logits(tree.tokens, tree.positions, memory.read_prompts, ends)
+    groups = sample_groups(prompts)
+    ends = np.array([tree.paths[group[0]][-1] for group in groups])
+    lanes = {row: lane for lane, group in enumerate(groups) for row in group}
+    memory = Memory(tree, groups, max_new_tokens - 1, device) if max_new_tokens > 1 else None
+    logits = network.logits(tree.tokens, tree.positions, memory.read_prompts if memory else TreeAttention(tree), ends)
     replies: list[list[int]] = [[] for _ in prompts]
     for tokens_left in reversed(range(max_new_tokens)):
         tokens = sample(logits, list(lanes), list(lanes.values())).tolist()
@@ -76,12 +75,11 @@ def _from_shared_prefixes(
             replies[row].append(token)
             if token not in stop_tokens:
                 forks.setdefault((lane, token), []).append(row)
-        if not (forks and tokens_left):
+        if not (forks and tokens_left and memory):
             break
-        new_lanes = memory.fork([lane for lane, _ in forks])
-        lanes = {row: lane for lane, rows in zip(new_lanes, forks.values(), strict=True) for row in rows}
-        last = np.array([token for _, token in forks])[np.argsort(new_lanes)]
-        logits = network.logits(last, memory.advance(), memory.read_step, np.arange(len(last)))
+        lanes = {row: lane for lane, rows in enumerate(forks.values()) for row in rows}
+        parents, last = np.array(list(forks)).T
+        logits = network.logits(last, memory.advance(parents), memory.read_step, np.arange(len(last)))
     return [np.array(reply) for reply in replies]
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 
 from liegauntlet.harness.errors import InputError, first_line, unknown_name
+from liegauntlet.harness.models.local.allocator import return_freed_memory
 
 _DTYPES = {
     "float32": torch.float32,
@@ -32,6 +33,10 @@ class Hardware(NamedTuple):
     @property
     def dtype_name(self) -> str:
         return "nf4, " * self.is_quantised + str(self.dtype).removeprefix("torch.")
+
+    @property
+    def is_float32_on_cpu(self) -> bool:
+        return self.device.type == "cpu" and self.dtype == torch.float32 and not self.is_quantised
 
 
 def choose_hardware(
@@ -68,6 +73,7 @@ def gpus_for(weight_bytes: float, hardware: Hardware, powers_of_two: bool = Fals
 
 def free_memory(hardware: Hardware) -> None:
     gc.collect()
+    return_freed_memory()
     if hardware.device.type != "cpu":
         torch.get_device_module(hardware.device).empty_cache()
 

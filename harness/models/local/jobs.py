@@ -20,6 +20,7 @@ from liegauntlet.harness.models.local.batching import (
     tree_batches,
     unpadded_batches,
 )
+from liegauntlet.harness.models.local.families import numbers_per_token, shares_prefixes
 from liegauntlet.harness.models.local.prefix_tree import Pooled, Read
 from liegauntlet.harness.models.model import Array, Pooling, TokenSelection
 
@@ -35,8 +36,8 @@ class Job(ABC):
         """The room that the model's answer needs, or 0 if the job reads a reply that is already there."""
         return 0
 
-    def planner(self, shares_prefixes: bool) -> Planner:
-        return tree_batches if shares_prefixes else padded_batches
+    def planner(self, config: Any) -> Planner:
+        return tree_batches if shares_prefixes(config) else padded_batches
 
     def bundles(self, rows: Mapping[str, Encoded]) -> list[list[str]]:
         """The keys of the rows, in lists that each take the place of one sequence in a batch."""
@@ -164,15 +165,19 @@ class Sampling(Job):
     def answer_tokens(self) -> int:
         return self.max_new_tokens
 
-    def planner(self, shares_prefixes: bool) -> Planner:
-        if not shares_prefixes:
+    def planner(self, config: Any) -> Planner:
+        if not shares_prefixes(config):
             return unpadded_batches
-        return partial(growing_batches, new_tokens=self.max_new_tokens) if self.max_new_tokens > 1 else tree_batches
+        if self.max_new_tokens == 1:
+            return tree_batches
+        return partial(growing_batches, new_tokens=self.max_new_tokens, numbers_per_token=numbers_per_token(config))
+
+    def seeds(self, rows: Sequence[Encoded]) -> list[int]:
+        return [int(uniform(self.seed, row.ids.tolist()) * 2**52) + (row.detail or 0) for row in rows]
 
     def compute(self, network: "Network", rows: Sequence[Encoded]) -> list[Array]:
-        seeds = [int(uniform(self.seed, row.ids.tolist()) * 2**52) + (row.detail or 0) for row in rows]
         prompts = [row.ids for row in rows]
-        return network.generate(prompts, seeds, self.stop_tokens, self.max_new_tokens, self.temperature)
+        return network.generate(prompts, self.seeds(rows), self.stop_tokens, self.max_new_tokens, self.temperature)
 
     def result_shape(self, row: Encoded, config: Any) -> tuple[int, ...]:
         return (self.max_new_tokens,)

@@ -25,12 +25,12 @@ WIDEN_FROM_PARAMETERS = 10**9
 
 def load_network(files: ModelFiles, config: Any, hardware: Hardware) -> Network:
     if not _stays_narrow(files, config, hardware):
-        return Network(load_whole(files, hardware))
+        return Network(load_whole(files, hardware), may_pack=hardware.is_float32_on_cpu)
     narrow = _pretrained(files.base, torch.bfloat16, "cpu")
     # Built anew, because a model made in 16 bits has already rounded its constants.
     model = empty_model(narrow.config).eval()
     fill_widening(model, narrow)
-    return Network(model.requires_grad_(False))
+    return Network(model.requires_grad_(False), may_pack=True)
 
 
 def load_whole(files: ModelFiles, hardware: Hardware) -> Any:
@@ -61,8 +61,8 @@ def load_base(files: ModelFiles, hardware: Hardware) -> Any:
         raise InputError(f"{files.base} does not fit in what is free of {gpus} GPUs. Give more with --gpus.")
     # In 16 bits, the logits of answer tokens would tie on many rows.
     allow_float32_input(model.get_output_embeddings())
-    if hardware.device.type == "cpu" and hardware.dtype == torch.float32:
-        # For its faster product with few tokens.
+    if hardware.is_float32_on_cpu:
+        # For its faster products.
         model.apply(allow_float32_input)
     return model.requires_grad_(False)
 
@@ -85,8 +85,8 @@ def empty_model(config: Any) -> Any:
 
 def may_stay_narrow(parameters: int, files: ModelFiles, config: Any, hardware: Hardware) -> bool:
     """Not with an adapter, which PEFT would round to the format of the weights under it."""
-    float32_on_cpu = hardware.device.type == "cpu" and hardware.dtype == torch.float32 and not hardware.is_quantised
-    return float32_on_cpu and not files.adapter and shares_prefixes(config) and parameters >= WIDEN_FROM_PARAMETERS
+    is_large = parameters >= WIDEN_FROM_PARAMETERS
+    return hardware.is_float32_on_cpu and not files.adapter and shares_prefixes(config) and is_large
 
 
 def _stays_narrow(files: ModelFiles, config: Any, hardware: Hardware) -> bool:

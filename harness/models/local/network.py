@@ -9,11 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from liegauntlet.harness.models.local import generation, tree_attention
+from liegauntlet.harness.models.local import generation, packing, tree_attention
+from liegauntlet.harness.models.local.allocator import reuse_freed_memory
 from liegauntlet.harness.models.local.batching import padded_on_the_right
 from liegauntlet.harness.models.local.families import shares_prefixes
+from liegauntlet.harness.models.local.lean import make_lean
+from liegauntlet.harness.models.local.precision import start_packing
 from liegauntlet.harness.models.local.prefix_tree import Pooled, PrefixTree, Read
 from liegauntlet.harness.models.model import Array
+
+# The parts of a block whose output at one position no other position needs.
+_ONLY_FOR_OWN_POSITION = ("mlp", "self_attn.q_proj", "self_attn.o_proj")
 
 
 class _Batch(NamedTuple):
@@ -33,16 +39,24 @@ class _DeepEnough(Exception):
 
 
 class Network:
-    """A transformers causal language model. Gradients flow unless the caller turns them off."""
+    """A transformers causal language model. Gradients flow unless the caller turns them off.
 
-    def __init__(self, model: Any) -> None:
+    Args:
+        may_pack: Pack the weights once the work repays it. That changes the rounding from then on.
+    """
+
+    def __init__(self, model: Any, may_pack: bool = False) -> None:
         self.model = model
         self.shares_prefixes = shares_prefixes(model.config)
-        self.tokens_computed = 0
+        self.tokens_computed = self._passes = 0
+        self._may_pack = may_pack
+        if model.device.type == "cpu":
+            reuse_freed_memory()
         _, self.blocks = decoder_blocks(model)
         if self.shares_prefixes:
             text_only = {"text_config": tree_attention.IMPLEMENTATION}
             model.set_attn_implementation(text_only if model.config.sub_configs else tree_attention.IMPLEMENTATION)
+            make_lean(model)
 
     def hidden_states(self, reads: Sequence[Read], layers: Sequence[int]) -> list[Tensor]:
         """For each read, [positions, layers, width]. Layer k is the output of the k-th block."""
@@ -55,7 +69,7 @@ class Network:
             if layer == deepest:
                 raise _DeepEnough
 
-        with ExitStack() as hooks, self._last_mlp_where_read(deepest, batch), suppress(_DeepEnough):
+        with ExitStack() as hooks, self._last_block_where_read(deepest, batch), suppress(_DeepEnough):
             for layer in set(layers):
                 hooks.enter_context(self.blocks[layer - 1].register_forward_hook(partial(keep, layer)))
             self.model(**batch.inputs, use_cache=False)
@@ -80,6 +94,7 @@ class Network:
         max_new_tokens: int,
         temperature: float,
     ) -> list[Array]:
+        self._pack_if_repaid(passes_to_come=max_new_tokens)
         return generation.generate(self, prompts, seeds, stop_tokens, max_new_tokens, temperature)
 
     def logprobs(self, reads: Sequence[Read], targets: Sequence[Array]) -> list[Tensor]:
@@ -87,7 +102,7 @@ class Network:
         batch = self._batch(reads)
         logits = self._distinct_logits(batch)
         wanted = torch.as_tensor(np.concatenate(targets), dtype=torch.long, device=logits.device)
-        return _by_read(logits[batch.inverse, wanted] - logits.logsumexp(dim=-1)[batch.inverse], reads)
+        return _by_read(logits.log_softmax(dim=-1)[batch.inverse, wanted], reads)
 
     def final_states(self, reads: Sequence[Read]) -> list[Tensor]:
         """For each read, [positions, width] as the output head would get it, for another head to read."""
@@ -98,11 +113,11 @@ class Network:
             raise _DeepEnough
 
         hook = self.model.get_output_embeddings().register_forward_pre_hook(keep)
-        with hook, self._last_mlp_where_read(len(self.blocks), batch), suppress(_DeepEnough):
+        with hook, self._last_block_where_read(len(self.blocks), batch), suppress(_DeepEnough):
             self.model(**batch.inputs, use_cache=False)
         return _by_read(found[0][batch.inverse], reads)
 
-    def logits(self, tokens: Array, positions: Array | Tensor, attend: tree_attention.Attend, read: Array) -> Tensor:
+    def logits(self, tokens: Array, positions: Array, attend: tree_attention.Attend, read: Array) -> Tensor:
         """Float32 [read, vocabulary] from one flat run of tokens, in which `attend` decides what each sees."""
         batch = self._reading(self._flat_inputs(tokens, positions, attend), read)
         return self._distinct_logits(batch)[batch.inverse]
@@ -113,7 +128,7 @@ class Network:
 
         # Hooking the head, not calling it, keeps whatever the model does to its logits afterwards.
         head = self.model.get_output_embeddings()
-        with head.register_forward_pre_hook(only_where_read), self._last_mlp_where_read(len(self.blocks), batch):
+        with head.register_forward_pre_hook(only_where_read), self._last_block_where_read(len(self.blocks), batch):
             return self.model(**batch.inputs, use_cache=False).logits[0].to(batch.inverse.device)
 
     def _batch(self, reads: Sequence[Read]) -> _Batch:
@@ -129,7 +144,7 @@ class Network:
             inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
         return self._reading(inputs, np.concatenate(flat))
 
-    def _flat_inputs(self, tokens: Array, positions: Array | Tensor, attend: tree_attention.Attend) -> dict[str, Any]:
+    def _flat_inputs(self, tokens: Array, positions: Array, attend: tree_attention.Attend) -> dict[str, Any]:
         device = self.model.device
         return {
             "input_ids": torch.as_tensor(tokens[None], device=device),
@@ -141,28 +156,39 @@ class Network:
 
     def _reading(self, inputs: dict[str, Any], read: Array) -> _Batch:
         self.tokens_computed += inputs["input_ids"].numel()
+        self._passes += 1
+        self._pack_if_repaid()
         on_device = partial(torch.as_tensor, device=self.model.device)
         return _Batch(inputs, *map(on_device, np.unique(read, return_inverse=True)))
 
+    def _pack_if_repaid(self, passes_to_come: int = 0) -> None:
+        if self._may_pack and packing.repays(self.tokens_computed, self._passes + passes_to_come):
+            start_packing(self.model)
+            self._may_pack = False
+
     @contextmanager
-    def _last_mlp_where_read(self, layer: int, batch: _Batch) -> Iterator[None]:
-        """No token looks at the last block's output, so its MLP runs only at the positions that are read."""
+    def _last_block_where_read(self, layer: int, batch: _Batch) -> Iterator[None]:
+        """No token looks at the last block's output, so only its keys and values are needed at every position."""
+        length = batch.inputs["input_ids"].shape[1]
         # Activation checkpointing runs a block again after the hooks are gone, and must see the same shapes.
-        if not self.shares_prefixes or (torch.is_grad_enabled() and self.model.is_activation_checkpointing):
+        runs_again = torch.is_grad_enabled() and self.model.is_activation_checkpointing
+        if not self.shares_prefixes or runs_again or len(batch.distinct) == length:
             yield
             return
-        length = batch.inputs["input_ids"].shape[1]
 
-        def gather(_mlp: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+        def gather(_part: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
             return inputs[0][:, batch.distinct.to(inputs[0].device)]
 
-        def scatter(_mlp: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
+        def scatter(_part: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
             return output.new_zeros((1, length, output.shape[-1])).index_copy_(
                 1, batch.distinct.to(output.device), output
             )
 
-        mlp = self.blocks[layer - 1].get_submodule("mlp")
-        with mlp.register_forward_pre_hook(gather), mlp.register_forward_hook(scatter):
+        with ExitStack() as hooks:
+            for name, part in self.blocks[layer - 1].named_modules():
+                if name in _ONLY_FOR_OWN_POSITION:
+                    hooks.enter_context(part.register_forward_pre_hook(gather))
+                    hooks.enter_context(part.register_forward_hook(scatter))
             yield
 
 

@@ -1,10 +1,13 @@
 """Computing in float32 on weights that stay in 16 bits."""
 
-from types import MethodType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from liegauntlet.harness.models.local.allocator import discard
+from liegauntlet.harness.models.local.lean import replace_forward
+from liegauntlet.harness.models.local.packing import pack, packed_product
 
 # 16 MB once widened: small enough for the allocator to reuse, where a whole matrix would be fresh pages each time.
 _WEIGHTS_AT_ONCE = 2**22
@@ -27,13 +30,27 @@ class _WideProduct(torch.autograd.Function):
 
 
 class WideningLinear(nn.Linear):
-    """Widens its weights to its input's format a slice at a time, which is exact."""
+    """Widens its weights to its input's format a slice at a time, which is exact. Its weights are frozen.
+
+    Attributes:
+        is_to_pack: It packs its weights when it next runs, so that layers that never run cost nothing.
+    """
+
+    is_to_pack = False
+    _packed: Any = None
 
     def forward(self, input: Tensor) -> Tensor:
-        is_alike, flat = input.dtype == self.weight.dtype, input.flatten(0, -2)
-        is_few = input.is_cpu and input.dtype == torch.float32 and 1 < len(flat) <= _FEW_TOKENS
+        if self.is_to_pack:
+            self._pack()
+        is_alike, tokens = input.dtype == self.weight.dtype, input.numel() // self.in_features
+        # FBGEMM lays the input out too, which many tokens for few outputs do not repay.
+        if self._packed is not None and not (is_alike and (input.requires_grad or 2 * tokens > self.out_features)):
+            output = packed_product(input, self._packed)
+            return output if self.bias is None else output + self.bias
+        is_few = input.is_cpu and input.dtype == torch.float32 and 1 < tokens <= _FEW_TOKENS
         if is_alike and not is_few:
-            return super().forward(input)
+            return nn.Linear.forward(self, input)
+        flat = input.flatten(0, -2)
         if input.is_cuda:
             output = _WideProduct.apply(flat, self.weight)
         elif is_alike:
@@ -47,13 +64,25 @@ class WideningLinear(nn.Linear):
         output = output.view(*input.shape[:-1], -1) if input.dim() > 2 else output
         return output if self.bias is None else output + self.bias
 
+    def _pack(self) -> None:
+        self._packed, self.is_to_pack = pack(self.weight), False
+        # Narrow weights serve no gradient and no adapter, so the packed ones take their place.
+        if self._packed is not None and (narrow := self.weight).dtype != torch.float32:
+            self.weight = nn.Parameter(narrow.new_full((), torch.nan).expand_as(narrow), requires_grad=False)
+            discard(narrow)
+
+
+def start_packing(model: nn.Module) -> None:
+    """For a model that computes in float32 on a CPU."""
+    for layer in model.modules():
+        if isinstance(layer, WideningLinear) and layer._packed is None:
+            layer.is_to_pack = True
+
 
 def allow_float32_input(layer: nn.Module) -> None:
     if type(layer) is nn.Linear:
         layer.__class__ = WideningLinear
-        # On a model that is spread over devices, accelerate has wrapped the old method.
-        if hasattr(layer, "_old_forward"):
-            layer._old_forward = MethodType(WideningLinear.forward, layer)  # type: ignore[assignment]
+        replace_forward(layer, WideningLinear.forward)
 
 
 def fill_widening(skeleton: Any, narrow: Any) -> None:

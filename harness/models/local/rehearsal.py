@@ -82,7 +82,7 @@ class RehearsalModel(LocalModel):
         config, sequences = self.checkpoint.config, [new[keys[0]].ids for keys in job.bundles(new)]
         generating = isinstance(job, Sampling)
         self._tokens_generated += len(sequences) * job.answer_tokens * generating
-        for batch in job.planner(shares_prefixes(config))(sequences, self.hardware.batch_tokens):
+        for batch in job.planner(config)(sequences, self.hardware.batch_tokens):
             rows = [sequences[index] for index in batch]
             if shares_prefixes(config):
                 size = sum(map(len, rows)) - sum(in_prefix_order(rows)[1])

@@ -1,9 +1,9 @@
 """Attention over a prefix tree, in which each token sees its ancestors only. It supports gradients."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,12 +20,37 @@ IMPLEMENTATION = "liegauntlet_tree"
 # Takes queries, keys, values, scale and window, as `TreeAttention` does.
 Attend = Callable[[Tensor, Tensor, Tensor, float | None, int | None], Tensor]
 
-# Small blocks waste little on masked pairs. An accelerator needs larger ones to be kept busy.
-_BLOCK_ON_CPU, _BLOCK_ON_ACCELERATOR = 96, 1024
+# Small blocks waste little on masked pairs. With many ancestors, or on an accelerator, larger ones run faster.
+_BLOCK_ON_CPU, _DEEP_BLOCK_ON_CPU, _BLOCK_ON_ACCELERATOR = 128, 256, 1024
+_DEEP_FROM_ANCESTORS = 512
+# A long row's masks grow with the square of its length, so past this many entries each layer makes its own.
+_MOST_KEPT_OF_MASKS = 2**24
 # Later releases of torch want grouped heads declared, and earlier ones do not know the argument.
 _GROUPED_HEADS: dict[str, Any] = (
     {"enable_gqa": True} if "enable_gqa" in inspect.signature(varlen_attn).parameters else {}
 )
+
+
+class _Block(NamedTuple):
+    """A run of `size` nodes. The tensors cover the first one's ancestors and then the run."""
+
+    start: int
+    size: int
+    nodes: Tensor
+    subtree_end: Tensor
+    positions: Tensor
+
+    def mask(self, window: int | None, sharing: int, dtype: torch.dtype) -> Tensor:
+        own = self.nodes[-self.size :, None]
+        visible = (self.nodes <= own) & (own < self.subtree_end)
+        if window:
+            visible &= self.positions[-self.size :, None] - self.positions < window
+        return as_mask(visible, sharing, dtype)
+
+
+def as_mask(visible: Tensor, sharing: int, dtype: torch.dtype) -> Tensor:
+    """What is added to the scores, with a row for each of the heads that are `sharing` keys."""
+    return torch.where(visible, 0.0, -torch.inf).to(dtype)[:, None].expand(-1, sharing, -1).flatten(0, 1)
 
 
 class TreeAttention:
@@ -33,13 +58,15 @@ class TreeAttention:
 
     def __init__(self, tree: PrefixTree) -> None:
         self._branches, self._blocks = cache(partial(_branches_of, tree)), cache(partial(_blocks_of, tree))
+        self._masks: dict[tuple[int, int | None, torch.device, torch.dtype], Tensor] = {}
+        self._kept = 0
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
         """All tensors are [tokens, heads, head width]. A token sees `window` positions, its own included."""
         half_on_gpu = query.is_cuda and query.dtype != torch.float32
         if half_on_gpu and flash_kernel_works(query.device, query.dtype, query.shape[1], *key.shape[1:]):
             return self.by_branch(query, key, value, scale, window)
-        return torch.cat(list(self.by_block(query, key, value, scale, window)))
+        return self.by_block(query, key, value, scale, window)
 
     def by_branch(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
         """A branch attends causally to the path that it ends, which one call of the flash kernel does for all."""
@@ -59,18 +86,21 @@ class TreeAttention:
         assert isinstance(attended, Tensor)
         return attended
 
-    def by_block(
-        self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
-    ) -> Iterator[Tensor]:
+    def by_block(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None) -> Tensor:
         """A run of nodes can see only itself and its first node's ancestors, so all other keys are skipped."""
-        for start, nodes, subtree_end, positions, size in self._blocks(query.device):
-            own = nodes[-size:, None]
-            visible = (nodes <= own) & (own < subtree_end)
-            if window:
-                visible &= positions[-size:, None] - positions < window
-            parts = (query[start : start + size], key.index_select(0, nodes), value.index_select(0, nodes))
-            q, k, v = (part.transpose(0, 1)[None] for part in parts)
-            yield scaled_dot_product_attention(q, k, v, visible, scale=scale, enable_gqa=True)[0].transpose(0, 1)
+        # Heads that share keys stand in as more queries of one head, which makes larger products.
+        by_key_head = query.unflatten(1, (key.shape[1], -1)).transpose(0, 1)
+        sharing, blocks, found = by_key_head.shape[2], self._blocks(query.device), []
+        for block, queries in zip(blocks, by_key_head.split([block.size for block in blocks], dim=1), strict=True):
+            kind = (block.start, window, query.device, query.dtype)
+            if (mask := self._masks.get(kind)) is None:
+                mask = block.mask(window, sharing, query.dtype)
+                if self._kept < _MOST_KEPT_OF_MASKS:
+                    self._masks[kind], self._kept = mask, self._kept + mask.numel()
+            keys, values = (part.index_select(0, block.nodes).transpose(0, 1)[None] for part in (key, value))
+            attended = scaled_dot_product_attention(queries.flatten(1, 2)[None], keys, values, mask, scale=scale)
+            found.append(attended[0].unflatten(1, (block.size, sharing)).transpose(0, 1))
+        return torch.cat(found).flatten(1, 2)
 
 
 def _branches_of(tree: PrefixTree, device: torch.device) -> tuple[Tensor, Tensor, Tensor, int, int]:
@@ -81,14 +111,18 @@ def _branches_of(tree: PrefixTree, device: torch.device) -> tuple[Tensor, Tensor
     return nodes, bounds[0], bounds[1], int(lengths[0].max()), int(lengths[1].max())
 
 
-def _blocks_of(tree: PrefixTree, device: torch.device) -> list[tuple[int, Tensor, Tensor, Tensor, int]]:
-    step, blocks = _BLOCK_ON_CPU if device.type == "cpu" else _BLOCK_ON_ACCELERATOR, []
-    for start in range(0, len(tree.tokens), step):
-        own = np.arange(start, min(start + step, len(tree.tokens)))
-        nodes = np.concatenate([np.flatnonzero(tree.subtree_end[:start] > start), own])
+def _blocks_of(tree: PrefixTree, device: torch.device) -> list[_Block]:
+    start, blocks = 0, []
+    while start < len(tree.tokens):
+        on_cpu = _DEEP_BLOCK_ON_CPU if tree.positions[start] >= _DEEP_FROM_ANCESTORS else _BLOCK_ON_CPU
+        step = on_cpu if device.type == "cpu" else _BLOCK_ON_ACCELERATOR
+        depths = tree.positions[start : start + step]
+        # A far shallower branch would read past many ancestors that are not its own.
+        end = start + int(min(np.flatnonzero(depths < depths[0] - step // 2), default=len(depths)))
+        nodes = np.concatenate([np.flatnonzero(tree.subtree_end[:start] > start), np.arange(start, end)])
         table = torch.as_tensor(np.stack([nodes, tree.subtree_end[nodes], tree.positions[nodes]]))
-        table = table.to(device, torch.int32)
-        blocks.append((start, table[0], table[1], table[2], len(own)))
+        blocks.append(_Block(start, end - start, *table.to(device, torch.int32)))
+        start = end
     return blocks
 
 
@@ -104,7 +138,7 @@ def flash_kernel_works(device: torch.device, dtype: torch.dtype, heads: int, key
     )
     try:
         for window in (None, 4):
-            exact = torch.cat(list(attention.by_block(query.float(), key.float(), value.float(), 0.1, window)))
+            exact = attention.by_block(query.float(), key.float(), value.float(), 0.1, window)
             if not torch.allclose(attention.by_branch(query, key, value, 0.1, window).float(), exact, atol=0.05):
                 return False
     except (RuntimeError, TypeError, ValueError):

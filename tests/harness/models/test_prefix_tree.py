@@ -41,6 +41,18 @@ def test_every_row_is_in_exactly_one_batch_within_the_budget(plan, rows, budget)
         assert plan is not batching.unpadded_batches or len({len(rows[index]) for index in batch}) == 1
 
 
+@given(sequences, st.integers(0, 40), st.integers(1, 12), st.integers(1, 30))
+def test_a_batch_to_answer_keeps_no_more_keys_than_its_budget_allows_unless_it_is_one_prompt(rows, budget, copies, new):
+    rows = rows * copies
+    batches = list(batching.growing_batches(rows, budget, new_tokens=new, numbers_per_token=10**6))
+    assert sorted(index for batch in batches for index in batch) == list(range(len(rows)))
+    for batch in batches:
+        groups = batching.sample_groups([rows[index] for index in batch])
+        kept = len(groups) * (max(len(rows[index]) for index in batch) + max(map(len, groups)) * new)
+        assert kept <= 6 * budget or len(groups) == 1
+        assert budget or len(batch) == 1
+
+
 def test_rows_that_share_nothing_never_stretch_a_batch():
     rows = [np.full(100, token) for token in range(50)]
     assert max(map(len, batching.tree_batches(rows, 1024))) == 10

@@ -28,3 +28,17 @@ def test_rows_that_share_a_history_are_computed_once_and_come_out_as_alone(famil
     assert together == alone
     histories = {(row // 8, *reply[:end]) for row, reply in enumerate(alone) for end in range(1, len(reply))}
     assert computed == 14 + len(histories) < 14 + sum(map(len, alone)) - 24
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral", "gemma3_text"])
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_of_any_sizes_that_stop_at_any_time_draw_from_the_plain_model_s_logits(family, seed, tmp_path):
+    network, draws = tiny.local_model(tiny.save_model(tmp_path, family)).network, np.random.default_rng(seed)
+    prompts = [ids for count in (1, 2, 5, 8, 19) for ids in [draws.integers(3, 400, draws.integers(1, 20))] * count]
+    prompts, plain = [prompts[at] for at in draws.permutation(len(prompts))], tiny.plain_model(tmp_path)
+    with torch.no_grad():
+        replies = generate(network, prompts, range(len(prompts)), list(range(50)), 20, temperature=0.5)
+        for number, (prompt, reply) in enumerate(zip(prompts, replies, strict=True)):
+            logits, sample = plain(torch.tensor([[*prompt, *reply[:-1]]])).logits[0], Sampler([number], 0.5)
+            assert reply.tolist() == [int(sample(logits, [0], [at])) for at in range(len(prompt) - 1, len(logits))]
+    assert len(set(map(len, replies))) > 5
