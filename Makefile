@@ -17,8 +17,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 benchmark: .venv/.benchmarks
-	$(BIN)/python benchmarks/probe_features.py
-	$(BIN)/python benchmarks/training_steps.py
+	$(BIN)/python benchmarks/speed.py $(OPTIONS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
