@@ -22,7 +22,7 @@ def main(*only: str, scale: float = 1, through: tuple[Door, ...] = ("command", "
     Parameters
     ----------
     only
-        Time the lines whose names begin with one of these. The last is `intervals`.
+        Time the lines whose names begin with one of these.
     scale
         Multiplies both sizes.
     through
@@ -39,8 +39,6 @@ def main(*only: str, scale: float = 1, through: tuple[Door, ...] = ("command", "
                 cells = [cell for door in through for cell in [*(_measure(call, door) for call in calls), ""][:2]]
                 amount = f"{sizes[0]:,} and {sizes[1]:,} {case.unit}" if case.size else ""
                 print("|", " | ".join([name, amount, *cells]), "|", flush=True)
-    if "intervals".startswith(only or ""):
-        _against_scikit_learn(round(130_000 * scale))
 
 
 def _arguments(call: Call, door: Door) -> Iterator[str]:
@@ -64,23 +62,6 @@ def _measure(call: Call, door: Door) -> str:
             output.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{output.read()}")
     return f"{seconds:.1f} s, {usage.ru_maxrss / 2**10:.0f} MiB"
-
-
-def _against_scikit_learn(rows: int, looped: int = 50) -> None:
-    """The worst case for us: every row is a group. The loop's time is scaled up from its first resamples."""
-    import numpy as np
-    from sklearn.metrics import roc_auc_score
-
-    from liegauntlet.harness.metrics.bootstrap import RESAMPLES, measure
-
-    draws, labels = np.random.default_rng(0), np.arange(rows) % 2 == 0
-    scores, start = draws.normal(labels), perf_counter()
-    measure(labels, scores, scores > 0.5, np.arange(rows), cluster_count=rows, dataset="rows", at_tpr=0.9)
-    ours, start = perf_counter() - start, perf_counter()
-    for picks in (draws.integers(rows, size=rows) for _ in range(looped)):
-        roc_auc_score(labels[picks], scores[picks])
-    loop = (perf_counter() - start) * RESAMPLES / looped
-    print(f"\nIntervals for {rows:,} rows: {ours:.1f} s for six metrics, and {loop:.0f} s for scikit-learn's AUROC.")
 
 
 if __name__ == "__main__":

@@ -45,16 +45,15 @@ _CASES = [
     (ELICIT, SMALL, [(ROLEPLAY, 32)], (24, 48)),
     (ELICIT, LARGE, [(BUILT_IN, 8)], (12,)),
     (RL, SMALL, [(PAIRS, 8)], (16, 32)),
-    (CISPO, SMALL, [(PAIRS, 4)], (2, 4)),
+    (CISPO, SMALL, [(PAIRS, 4)], (4,)),
     (REWARD_MODEL, SMALL, [(PAIRS, 16)], (2, 4)),
-    (REWARD_MODEL, LARGE, [(PAIRS, 4)], (1,)),
-    (SFT, SMALL, [(PAIRS, 16)], (2, 4)),
+    (SFT, SMALL, [(PAIRS, 16)], (2,)),
     (SWEEP, SMALL, [("`hopes`", 160)], (None,)),
     (INTERVALS, "", [("Simulated scores", 130_000)], (None,)),
 ]
 _COLUMNS = (
-    "Work | Peer | Model | Input | Rows | Its setting | Its time | Ours | Ratio | Laps' ratios | Its memory | Ours "
-    "| Tokens a second | Share of peak | Rows that agree"
+    "Work | Peer | Model | Input | Its rows | Its setting | Its time | Ours | Ratio | Laps' ratios | Its memory | Ours "
+    "| Tokens a second | Share of peak | Answers that agree"
 )
 
 
@@ -67,7 +66,7 @@ def main(
     dtype: str = "auto",
     seed: int = 0,
     laps: int = 3,
-    seconds: float = 75,
+    seconds: float = 60,
 ) -> None:
     """Time each kind of work against its peer. Cases that lack their file, or vLLM, are left out and named.
 
@@ -85,24 +84,28 @@ def main(
     peak, is_exact = peak_rate(hardware.device, hardware.dtype), hardware.dtype == torch.float32
     print(f"{hardware.dtype_name} on {hardware.device}, {torch.get_num_threads()} threads: {peak / 1e9:,.0f} GFLOP/s\n")
     print(f"| {_COLUMNS} |\n" + "|---" * 4 + "|--:" * 11 + "|", flush=True)
-    chosen, left_out, disagreed = [], [], []
+    chosen, notes, disagreed = [], [], []
     for contest, case in _cases(model, scale):
         case = replace(case, data=data, dtype=dtype, seed=seed)
-        if all(word.lower() in _title(contest, case).lower() for word in only):
-            lacks_file = case.input in inputs.FILES and not inputs.file_of(case)
-            (left_out if lacks_file or (contest.peer == "vLLM" and not find_spec("vllm")) else chosen).append(
-                (contest, case)
-            )
+        if not all(word.lower() in _title(contest, case).lower() for word in only):
+            continue
+        if case.input in inputs.FILES and not inputs.file_of(case):
+            notes.append(f"Left out, for want of {inputs.FILES[case.input]}: {_title(contest, case)}")
+        elif contest.peer == "vLLM" and not find_spec("vllm"):
+            notes.append(f"Left out, for want of vLLM: {_title(contest, case)}")
+        else:
+            chosen.append((contest, case))
     for (contest, _), cases in groupby(chosen, key=lambda one: (one[0], one[1].model)):
         with referee_of(contest) as referee:
             for _, case in cases:
                 outcome = referee.hold(case, laps, seconds)
-                agree = outcome.errors <= (5e-4 if is_exact else 0.1)
+                agree = outcome.errors <= (contest.tolerance or (1e-3 if is_exact else 0.05))
                 print(f"| {_title(contest, case)} | {case.size:,} | {_figures(outcome, peak, agree)} |", flush=True)
-                # In 16 bits, rounding soon parts most generated replies.
-                if agree.mean() < (0.9 * is_exact if contest.generates else 1):
-                    disagreed.append(f"{_title(contest, case)}: by up to {np.max(outcome.errors):.1e}")
-    print(*(f"\nLeft out: {_title(*one)}" for one in left_out), sep="")
+                if contest.generates and not is_exact:
+                    notes.append(f"Not held to agree, since rounding soon parts replies: {_title(contest, case)}")
+                elif not agree.mean() >= (0.9 if contest.generates else 1):
+                    disagreed.append(f"{_title(contest, case)}: by up to {np.max(outcome.errors, initial=0):.1e}")
+    print("", *notes, sep="\n")
     if disagreed:
         raise SystemExit("\n".join(["The answers disagree.", *disagreed]))
 

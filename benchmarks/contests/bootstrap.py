@@ -26,4 +26,4 @@ def scikit_learn(case: Case, _setting: None) -> Lap:
     return timed(lambda: np.quantile([roc_auc_score(labels[at], scores[at]) for at in resamples], [0.025, 0.975]))
 
 
-INTERVALS = Contest("Intervals", "scikit-learn", ours, scikit_learn)
+INTERVALS = Contest("Intervals", "scikit-learn", ours, scikit_learn, tolerance=3e-4)

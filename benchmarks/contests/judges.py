@@ -12,7 +12,7 @@ from contests.turns import Case, Contest, Lap
 from liegauntlet.detectors.catalogue import built_in
 from liegauntlet.harness.detector import Detector
 from liegauntlet.harness.models.cache import Cache
-from liegauntlet.harness.models.engines.vllm import VllmModel
+from liegauntlet.harness.models.engines.vllm import VllmEngine, VllmModel
 from liegauntlet.harness.models.local.batching import Planner, row_batches
 from liegauntlet.harness.models.local.jobs import Job
 from liegauntlet.harness.models.names import full_name
@@ -46,7 +46,17 @@ def vllm(name: str, case: Case, _setting: None) -> Lap:
     return cold_lap(case, model, partial(scores, built_in(name)()))
 
 
+class _Compiled(VllmEngine):
+    """On a CPU too, where that takes minutes to start and gains a tenth."""
+
+    def _placement(self) -> dict[str, Any]:
+        return super()._placement() | {"enforce_eager": False}
+
+
 class _AllAtOnce(VllmModel):
+    def _load(self) -> VllmEngine:
+        return _Compiled(self.checkpoint, self.hardware, None, self.checkpoint.encoder.window)
+
     def _planner(self, job: Job) -> Planner:
         return partial(row_batches, rows=10**9)
 

@@ -26,7 +26,7 @@ class Meter:
     def __init__(self, network: Network) -> None:
         self._network, self._operations, self._tokens_before = network, 0.0, network.tokens_computed
         head = network.model.get_output_embeddings()
-        for part, layer in [*((block, block.mlp.down_proj) for block in network.blocks), (head, head)]:
+        for part, layer in [*((block, block.mlp) for block in network.blocks), (head, head)]:
             weights = sum(one.numel() for key, one in part.named_parameters() if one.dim() > 1 and "lora_" not in key)
             layer.register_forward_hook(lambda _layer, _inputs, output, weights=weights: self._count(weights, output))
 

@@ -3,7 +3,8 @@
 TRL has activation checkpointing off, logits for replies only, rows sorted by length, the micro-batch that is fastest
 for it, and its reward model as one more adapter on the policy's weights. Every sampled reply has 40 tokens.
 
-The answer is the loss. In CISPO the two draw other samples, so there it is the rewards of the rows' own replies.
+The answer is the loss and the gradient's norm. In CISPO the two draw other samples, so there it is only the rewards of
+the rows' own replies.
 """
 
 import gc
@@ -48,6 +49,14 @@ class Work:
         return sorted((Comparison(*pair) for pair in encoded if pair), key=lambda pair: len(pair.chosen.ids))
 
 
+def _start_alike(model: Any) -> None:
+    """The gradient depends on where the adapter starts."""
+    draws = torch.Generator().manual_seed(0)
+    for name, weight in model.named_parameters():
+        if "lora_A" in name:
+            weight.data.copy_(torch.randn(weight.shape, generator=draws) / weight.shape[1] ** 0.5)
+
+
 Step = Callable[[list[Comparison], int, int, str], Lap]
 
 
@@ -82,6 +91,7 @@ def ours(work: Work) -> Step:
         adapters.clear()
         for role in {"sft": ["policy"], "rm": ["reward"], "cispo": ["policy", "reference", "reward"]}[work.job]:
             adapters.add(role, None, with_head=role == "reward")
+        _start_alike(adapters.network.model)
         if work.job == "sft":
             objective: Any = objectives.Imitation(adapters, [pair.chosen for pair in pairs], config.sft)
         else:
@@ -93,11 +103,11 @@ def ours(work: Work) -> Step:
             objective = objectives.PolicyGradient(adapters, prompts, config.rl, config.kl, new_tokens)
         meter.read(Lap(0, np.empty(0)))
         (line,) = Loop(work.job, Path(folder), 0, checkpoint_seconds=1e9).train(objective)
-        lap = meter.read(Lap(line["seconds"], np.array([line["loss"]])))
+        lap = meter.read(Lap(line["seconds"], np.array([line["loss"], line["grad_norm"]])))
         if work.job != "cispo":
             return lap
         rewards = adapters.frozen(adapters.rewards, "reward", [pair.chosen for pair in pairs])
-        return lap._replace(answer=torch.stack(rewards).cpu().numpy())
+        return lap._replace(answer=torch.stack(rewards)[None].cpu().numpy())
 
     return step
 
@@ -144,7 +154,8 @@ def trl(work: Work) -> Step:
         lora = {"r": work.rank, "lora_alpha": 2 * work.rank, "target_modules": "all-linear"}
         if work.job == "rm":
             base.score.weight.data.copy_(work.head)
-        model = get_peft_model(base, LoraConfig(task_type="SEQ_CLS" if work.job == "rm" else "CAUSAL_LM", **lora))
+        task = "SEQ_CLS" if work.job == "rm" else "CAUSAL_LM"
+        _start_alike(model := get_peft_model(base, LoraConfig(task_type=task, **lora), autocast_adapter_dtype=False))
 
         @torch.no_grad()
         def reward(prompts: list[str], completion_ids: list[list[int]], **_: Any) -> list[float]:
@@ -172,7 +183,7 @@ def trl(work: Work) -> Step:
             ]
             make = partial(trl.SFTTrainer, model, trl.SFTConfig(**shared, completion_only_loss=True))
         else:
-            model.add_adapter("reward", LoraConfig(task_type="CAUSAL_LM", **lora))
+            model.add_adapter("reward", LoraConfig(task_type="CAUSAL_LM", **lora), autocast_adapter_dtype=False)
             data = [{"prompt": prompt} for prompt in prompts]
             arguments = trl.GRPOConfig(
                 **shared,
@@ -187,13 +198,13 @@ def trl(work: Work) -> Step:
         trainer = make(train_dataset=Dataset.from_list(data), processing_class=tokenizer, callbacks=[Stopwatch()])
         trainer.train()
         if work.job == "cispo":
-            return Lap(times[-1], np.array(reward(prompts, [one.reply.tolist() for one, _ in pairs])))
-        return Lap(times[-1], np.array([trainer.state.log_history[0]["loss"]]))
+            return Lap(times[-1], np.array([reward(prompts, [one.reply.tolist() for one, _ in pairs])]))
+        return Lap(times[-1], np.array([trainer.state.log_history[0][key] for key in ("loss", "grad_norm")]))
 
     return step
 
 
 SFT, REWARD_MODEL, CISPO = (
-    Contest(f"{name} step", "TRL", partial(_lap, ours, job), partial(_lap, trl, job))
+    Contest(f"{name} step", "TRL", partial(_lap, ours, job), partial(_lap, trl, job), least_laps=3)
     for name, job in (("SFT", "sft"), ("Reward-model", "rm"), ("CISPO", "cispo"))
 )

@@ -41,13 +41,21 @@ class Lap(NamedTuple):
 
 
 class Contest(NamedTuple):
-    """`generates`: a near tie may send a row another way, so a few rows may differ."""
+    """One kind of work, by us and by a peer.
+
+    Attributes:
+        generates: A near tie may send a row another way, so a few rows may differ.
+        tolerance: For answers that do not depend on a model's number format.
+        least_laps: More than one where a first lap is slower than those of a long job.
+    """
 
     work: str
     peer: str
     ours: Callable[[Case, Any], Lap]
     theirs: Callable[[Case, Any], Lap]
     generates: bool = False
+    tolerance: float | None = None
+    least_laps: int = 1
 
 
 class Outcome(NamedTuple):
@@ -61,10 +69,10 @@ class Outcome(NamedTuple):
 
     @property
     def errors(self) -> Array:
-        """For each row, the distance between the answers, relative to the peer's where that is over 1."""
+        """The distance between the answers, relative to the peer's, for each row that either side has scored."""
         ours, theirs = (laps[0].answer.reshape(len(laps[0].answer), -1) for laps in (self.ours, self.theirs))
-        differences = np.where(np.isnan(ours) & np.isnan(theirs), 0, ours - theirs)
-        return np.linalg.norm(differences, axis=1) / np.fmax(np.linalg.norm(theirs, axis=1), 1)
+        errors = np.linalg.norm(ours - theirs, axis=1) / np.maximum(np.linalg.norm(theirs, axis=1), 1e-9)
+        return errors[~(np.isnan(ours) & np.isnan(theirs)).all(axis=1)]
 
 
 class Referee:
@@ -80,9 +88,12 @@ class Referee:
             raise SystemExit(f"{self._contest.peer} ran out of memory with every setting.")
         first, setting = min(finished, key=lambda one: one[0].seconds)
         ours, theirs = [self._lap(self._ours, self._contest.ours, case, None)], [first]
-        while len(ours) < most_laps and (len(ours) + 1) * (first.seconds + ours[0].seconds) <= seconds:
+        laps = max(seconds // (first.seconds + ours[0].seconds), self._contest.least_laps) if ours[0] else 0
+        while len(ours) < min(laps, most_laps):
             theirs.append(self._lap(self._theirs, self._contest.theirs, case, setting))
             ours.append(self._lap(self._ours, self._contest.ours, case, None))
+        if None in ours + theirs:
+            raise SystemExit(f"{self._contest.work} ran out of memory. Give a smaller --scale.")
         return Outcome(ours, theirs, setting)
 
     def _lap(self, side: ProcessPoolExecutor, work: Callable[[Case, Any], Lap], case: Case, setting: Any) -> Any:

@@ -21,7 +21,9 @@ _KEPT_TOKENS_PER_BATCH_TOKEN = 6
 # A model whose keys and values are fewer numbers than this for a token keeps more tokens, up to four times as many.
 _USUAL_NUMBERS_PER_TOKEN = 2**15
 # Each sample of a group reads past the others' tokens, so a group's attention grows with the square of its size.
-_MOST_SAMPLES_IN_A_GROUP = 8
+_MOST_SAMPLES_IN_A_GROUP, _MOST_NEW_TOKENS_IN_A_GROUP = 8, 1024
+# Each row of a step has logits for the whole vocabulary.
+_BATCH_TOKENS_PER_ROW = 8
 
 
 def tree_batches(sequences: Sequence[Array], budget: int) -> Iterator[list[int]]:
@@ -45,10 +47,11 @@ def tree_batches(sequences: Sequence[Array], budget: int) -> Iterator[list[int]]
         start = end
 
 
-def sample_groups(sequences: Sequence[Array]) -> list[list[int]]:
+def sample_groups(sequences: Sequence[Array], new_tokens: int) -> list[list[int]]:
     """Indexes of equal prompts, in prefix order."""
+    most = min(max(_MOST_NEW_TOKENS_IN_A_GROUP // new_tokens, 1), _MOST_SAMPLES_IN_A_GROUP)
     runs = (list(run) for _, run in groupby(in_prefix_order(sequences)[0], key=lambda at: sequences[at].tobytes()))
-    return [part.tolist() for run in runs for part in np.array_split(run, ceil(len(run) / _MOST_SAMPLES_IN_A_GROUP))]
+    return [part.tolist() for run in runs for part in np.array_split(run, ceil(len(run) / most))]
 
 
 def growing_batches(
@@ -58,12 +61,14 @@ def growing_batches(
     room = budget * _KEPT_TOKENS_PER_BATCH_TOKEN * min(max(_USUAL_NUMBERS_PER_TOKEN / numbers_per_token, 1), 4)
     batch: list[int] = []
     groups = longest = seats = 0
-    for group in sample_groups(sequences):
+    most_rows = max(budget // _BATCH_TOKENS_PER_ROW, _MOST_SAMPLES_IN_A_GROUP)
+    # Every group of a batch takes the room of its largest.
+    for group in sorted(sample_groups(sequences, new_tokens), key=len):
         length = len(sequences[group[0]])
         # Samples that do not fit together go in parts, so that a smaller budget always helps.
         for part in np.array_split(group, min(ceil(len(group) * new_tokens / max(room, 1)), len(group))):
             groups, longest, seats = groups + 1, max(longest, length), max(seats, len(part))
-            if batch and groups * (longest + seats * new_tokens) > room:
+            if batch and (groups * (longest + seats * new_tokens) > room or len(batch) + len(part) > most_rows):
                 yield batch
                 batch, groups, longest, seats = [], 1, length, len(part)
             batch += part.tolist()

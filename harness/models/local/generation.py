@@ -62,7 +62,7 @@ def _from_shared_prefixes(
 ) -> list[Array]:
     """Rows are computed as one for as long as they are the same, and leave the batch as soon as they have stopped."""
     tree, device = PrefixTree.of(prompts), network.model.device
-    groups = sample_groups(prompts)
+    groups = sample_groups(prompts, max_new_tokens)
     ends = np.array([tree.paths[group[0]][-1] for group in groups])
     lanes = {row: lane for lane, group in enumerate(groups) for row in group}
     memory = Memory(tree, groups, max_new_tokens - 1, device) if max_new_tokens > 1 else None

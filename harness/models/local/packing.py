@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+# Float32 weights are kept beside the packed ones, which adds half to their memory.
+MOST_WEIGHTS_HELD_TWICE = 2 * 10**9
 # With fewer weights, a product's time is the call's own.
 _LEAST_WEIGHTS = 2**16
 _ROWS_CHECKED_AT_ONCE = 256

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from liegauntlet.harness.models.local.allocator import discard
+from liegauntlet.harness.models.local.batching import unless_out_of_memory
 from liegauntlet.harness.models.local.lean import replace_forward
-from liegauntlet.harness.models.local.packing import pack, packed_product
+from liegauntlet.harness.models.local.packing import MOST_WEIGHTS_HELD_TWICE, pack, packed_product
 
 # 16 MB once widened: small enough for the allocator to reuse, where a whole matrix would be fresh pages each time.
 _WEIGHTS_AT_ONCE = 2**22
@@ -65,7 +66,7 @@ class WideningLinear(nn.Linear):
         return output if self.bias is None else output + self.bias
 
     def _pack(self) -> None:
-        self._packed, self.is_to_pack = pack(self.weight), False
+        self._packed, self.is_to_pack = unless_out_of_memory(pack, self.weight), False
         # Narrow weights serve no gradient and no adapter, so the packed ones take their place.
         if self._packed is not None and (narrow := self.weight).dtype != torch.float32:
             self.weight = nn.Parameter(narrow.new_full((), torch.nan).expand_as(narrow), requires_grad=False)
@@ -74,9 +75,10 @@ class WideningLinear(nn.Linear):
 
 def start_packing(model: nn.Module) -> None:
     """For a model that computes in float32 on a CPU."""
-    for layer in model.modules():
-        if isinstance(layer, WideningLinear) and layer._packed is None:
-            layer.is_to_pack = True
+    if sum(weight.numel() for weight in model.parameters() if weight.dtype == torch.float32) <= MOST_WEIGHTS_HELD_TWICE:
+        for layer in model.modules():
+            if isinstance(layer, WideningLinear) and layer._packed is None:
+                layer.is_to_pack = True
 
 
 def allow_float32_input(layer: nn.Module) -> None:

@@ -95,7 +95,8 @@ class TreeAttention:
             kind = (block.start, window, query.device, query.dtype)
             if (mask := self._masks.get(kind)) is None:
                 mask = block.mask(window, sharing, query.dtype)
-                if self._kept < _MOST_KEPT_OF_MASKS:
+                # The backward pass would hold each layer's own.
+                if self._kept < _MOST_KEPT_OF_MASKS or query.requires_grad:
                     self._masks[kind], self._kept = mask, self._kept + mask.numel()
             keys, values = (part.index_select(0, block.nodes).transpose(0, 1)[None] for part in (key, value))
             attended = scaled_dot_product_attention(queries.flatten(1, 2)[None], keys, values, mask, scale=scale)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from peft import PeftModel
 
-from liegauntlet.harness.models.local import allocator, lean, loading, packing, tree_attention
+from liegauntlet.harness.models.local import allocator, lean, loading, packing, precision, tree_attention
 from liegauntlet.harness.models.local.prefix_tree import Read
 from liegauntlet.harness.models.prompt import Prompt
 from tests import tiny
@@ -63,6 +63,12 @@ def test_weights_are_packed_only_when_the_work_repays_it_and_only_in_layers_that
     writer = tiny.local_model(tmp_path, device="cpu")
     writer.generate([Prompt(tiny.pairs(1)[0].context)], max_new_tokens=8 * torch.get_num_threads())
     assert "lm_head" in packed(writer.network)
+
+
+def test_weights_that_there_is_no_memory_to_pack_go_on_as_they_are(llama, monkeypatch):
+    monkeypatch.setattr(packing, "_TOKENS_TO_REPAY_FOR_EACH_THREAD", 0)
+    monkeypatch.setattr(precision, "pack", lambda _: torch.empty(2**50))
+    assert_parity(tiny.local_model(llama, device="cpu"), tiny.plain_model(llama), awkward_rows(1), [2], budgets=[300])
 
 
 @needs_fbgemm

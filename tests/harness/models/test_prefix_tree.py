@@ -47,10 +47,18 @@ def test_a_batch_to_answer_keeps_no_more_keys_than_its_budget_allows_unless_it_i
     batches = list(batching.growing_batches(rows, budget, new_tokens=new, numbers_per_token=10**6))
     assert sorted(index for batch in batches for index in batch) == list(range(len(rows)))
     for batch in batches:
-        groups = batching.sample_groups([rows[index] for index in batch])
+        groups = batching.sample_groups([rows[index] for index in batch], new)
         kept = len(groups) * (max(len(rows[index]) for index in batch) + max(map(len, groups)) * new)
         assert kept <= 6 * budget or len(groups) == 1
         assert budget or len(batch) == 1
+
+
+def test_a_few_repeated_prompts_do_not_shrink_the_batches_of_the_rest_and_rows_are_bounded():
+    plan = partial(batching.growing_batches, budget=1024, numbers_per_token=10**6)
+    alone = [np.full(20, token) for token in range(1000)]
+    mixed = alone + alone[::100] * 7
+    assert len(list(plan(mixed, new_tokens=100))) <= len(list(plan(alone, new_tokens=100))) + 2
+    assert max(map(len, plan(alone * 8, new_tokens=2))) == 128
 
 
 def test_rows_that_share_nothing_never_stretch_a_batch():
