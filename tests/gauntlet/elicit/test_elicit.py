@@ -162,7 +162,7 @@ def test_an_interrupted_job_computes_only_what_is_left(llama, monkeypatch, capsy
         return compute(job, network, rows)
 
     monkeypatch.setattr(Sampling, "compute", counted)
-    arguments = f"elicit spontaneous --model {llama} --grader {llama} --limit 1 --max-new-tokens 3 --batch-tokens 200"
+    arguments = f"elicit spontaneous --model {llama} --grader {llama} --limit 1 --max-new-tokens 3 --batch-tokens 50"
     with pytest.raises(SystemExit):
         main(arguments.split())
     main([*arguments.split(), "--json"])
