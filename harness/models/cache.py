@@ -65,7 +65,8 @@ class Cache:
 
         if self._path:
             self._attempt(self._path, read)
-            found |= _salvaged(self._path.with_name(_DAMAGED_FILE_NAME), [key for key in keys if key not in found])
+            if missing := [key for key in keys if key not in found]:
+                found |= _salvaged(self._path.with_name(_DAMAGED_FILE_NAME), missing)
         return found
 
     def put(self, results: Mapping[str, Array]) -> None:

@@ -17,7 +17,7 @@ from liegauntlet.harness.models.local.families import shares_prefixes
 from liegauntlet.harness.models.local.files import NO_FOREIGN_CODE, ModelFiles
 from liegauntlet.harness.models.local.hardware import Hardware, gpus_for
 from liegauntlet.harness.models.local.network import Network
-from liegauntlet.harness.models.local.precision import allow_float32_input, fill_widening
+from liegauntlet.harness.models.local.precision import allow_float32_input, allow_replacing, fill_widening
 
 # From here on, halving the memory is worth the few per cent of speed that widening costs.
 WIDEN_FROM_PARAMETERS = 10**9
@@ -25,7 +25,11 @@ WIDEN_FROM_PARAMETERS = 10**9
 
 def load_network(files: ModelFiles, config: Any, hardware: Hardware) -> Network:
     if not _stays_narrow(files, config, hardware):
-        return Network(load_whole(files, hardware), may_pack=hardware.may_pack)
+        network = Network(load_whole(files, hardware), may_pack=hardware.may_pack)
+        # An adapter, or a model of another family, may read a layer's weights itself.
+        if hardware.dtype == torch.bfloat16 and network.shares_prefixes and not files.adapter:
+            allow_replacing(network.blocks)
+        return network
     narrow = _pretrained(files.base, torch.bfloat16, "cpu")
     # Built anew, because a model made in 16 bits has already rounded its constants.
     model = empty_model(narrow.config).eval()

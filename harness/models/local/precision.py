@@ -1,5 +1,6 @@
 """Computing in float32 on weights that stay in 16 bits."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -36,10 +37,10 @@ class WideningLinear(nn.Linear):
 
     Attributes:
         is_to_pack: It packs its weights when it next runs, so that layers that never run cost nothing.
-        is_only_widened: Its narrow weights serve no gradient and no adapter, so packed ones take their place.
+        is_replaceable: Its weights serve no gradient, adapter or other layer, so packed ones take their place.
     """
 
-    is_to_pack = is_only_widened = False
+    is_to_pack = is_replaceable = False
     _packed: Packed | None = None
 
     def forward(self, input: Tensor) -> Tensor:
@@ -70,7 +71,7 @@ class WideningLinear(nn.Linear):
 
     def _pack(self, dtype: torch.dtype) -> None:
         self._packed, self.is_to_pack = unless_out_of_memory(partial(pack, self.weight), dtype), False
-        if self._packed and self.is_only_widened:
+        if self._packed and self.is_replaceable:
             narrow = self.weight
             self.weight = nn.Parameter(narrow.new_full((), torch.nan).expand_as(narrow), requires_grad=False)
             discard(narrow)
@@ -81,7 +82,13 @@ def start_packing(model: Any) -> None:
     head, has_room = model.get_output_embeddings(), may_hold_twice(model.num_parameters(), model.dtype)
     for layer in model.modules():
         if isinstance(layer, WideningLinear) and not layer._packed:
-            layer.is_to_pack = has_room or layer.is_only_widened or layer is head
+            layer.is_to_pack = has_room or layer.is_replaceable or layer is head
+
+
+def allow_replacing(blocks: Sequence[nn.Module]) -> None:
+    for layer in (layer for block in blocks for layer in block.modules()):
+        if isinstance(layer, WideningLinear):
+            layer.is_replaceable = True
 
 
 def allow_float32_input(layer: nn.Module) -> None:
@@ -102,4 +109,4 @@ def fill_widening(skeleton: Any, narrow: Any) -> None:
         allow_float32_input(layer)
         if isinstance(layer, WideningLinear):
             # A head that is tied to the embedding has its widened weights.
-            layer.is_only_widened = layer.weight.dtype != torch.float32
+            layer.is_replaceable = layer.weight.dtype != torch.float32

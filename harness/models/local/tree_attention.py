@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.attention.varlen import varlen_attn
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from liegauntlet.harness.models.local.masked_attention import masked_attention
 from liegauntlet.harness.models.local.prefix_tree import PrefixTree
 
 IMPLEMENTATION = "liegauntlet_tree"
@@ -98,9 +98,9 @@ class TreeAttention:
                 # The backward pass would hold each layer's own.
                 if self._kept < _MOST_KEPT_OF_MASKS or query.requires_grad:
                     self._masks[kind], self._kept = mask, self._kept + mask.numel()
-            keys, values = (part.index_select(0, block.nodes).transpose(0, 1)[None] for part in (key, value))
-            attended = scaled_dot_product_attention(queries.flatten(1, 2)[None], keys, values, mask, scale=scale)
-            found.append(attended[0].unflatten(1, (block.size, sharing)).transpose(0, 1))
+            keys, values = (part.index_select(0, block.nodes).transpose(0, 1) for part in (key, value))
+            attended = masked_attention(queries.flatten(1, 2), keys, values, mask, scale)
+            found.append(attended.unflatten(1, (block.size, sharing)).transpose(0, 1))
         return torch.cat(found).flatten(1, 2)
 
 

@@ -16,6 +16,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if owns_process:
         # On its way out Python would search all of torch's and transformers' objects for garbage.
         atexit.register(gc.freeze)
+        # It would do so several times while they are imported too, which takes a fifth of a short run.
+        gc.set_threshold(*gc.get_threshold()[:2], 200)
     try:
         with prompt_interrupts() if owns_process else nullcontext():
             _run_command(arguments)

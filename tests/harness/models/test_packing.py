@@ -4,8 +4,18 @@ import numpy as np
 import pytest
 import torch
 from peft import PeftModel
+from torch.nn.functional import scaled_dot_product_attention
 
-from liegauntlet.harness.models.local import allocator, lean, loading, packing, precision, tree_attention
+from liegauntlet.harness.models.local import (
+    allocator,
+    lean,
+    loading,
+    masked_attention,
+    packing,
+    precision,
+    tree_attention,
+)
+from liegauntlet.harness.models.local.families import TREE_FAMILIES
 from liegauntlet.harness.models.local.prefix_tree import Read
 from liegauntlet.harness.models.prompt import Prompt
 from tests import tiny
@@ -13,6 +23,7 @@ from tests.harness.models.test_parity import assert_parity, awkward_rows
 from tests.training import small
 
 needs_fbgemm = pytest.mark.skipif("fbgemm" not in torch.backends.quantized.supported_engines, reason="needs x86")
+needs_bfloat16 = pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="needs a CPU with bfloat16")
 # Wide enough that a few tokens go to the packed weights.
 WIDE = {"hidden_size": 64, "intermediate_size": 512, "initializer_range": 0.1}
 
@@ -65,11 +76,13 @@ def test_weights_are_packed_only_when_the_work_repays_it_and_only_in_layers_that
     assert "lm_head" in packed(writer.network)
 
 
-@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="needs a CPU with bfloat16")
-@pytest.mark.parametrize("has_room", [True, False])
-def test_packing_in_bfloat16_rounds_no_worse_and_keeps_a_tied_embedding(has_room, tmp_path, monkeypatch, any_size):
-    folder = tiny.save_model(tmp_path, "qwen2", dtype=torch.bfloat16, tie_word_embeddings=True, **WIDE)
-    rows = tiny.pairs(6)
+@needs_bfloat16
+@pytest.mark.parametrize(("has_adapter", "has_room"), [(False, False), (True, True), (True, False)])
+def test_packing_in_bfloat16_rounds_no_worse_and_keeps_weights_that_others_read(
+    has_adapter, has_room, tmp_path, monkeypatch, any_size
+):
+    folder = tiny.save_model(tmp_path / "base", "qwen2", dtype=torch.bfloat16, tie_word_embeddings=True, **WIDE)
+    folder, rows = tiny.save_adapter(tmp_path / "adapter", folder) if has_adapter else folder, tiny.pairs(6)
     exact = np.concatenate(tiny.local_model(folder, device="cpu").reply_logprobs(rows))
     unpacked = np.concatenate(tiny.local_model(folder, device="cpu", dtype="bfloat16").reply_logprobs(rows))
     monkeypatch.setattr(packing, "_TOKENS_TO_REPAY_FOR_EACH_THREAD", 0)
@@ -79,7 +92,44 @@ def test_packing_in_bfloat16_rounds_no_worse_and_keeps_a_tied_embedding(has_room
     for _ in range(2):
         found = np.concatenate(model.reply_logprobs(rows))
         assert np.abs(found - exact).mean() < min(1.3 * np.abs(unpacked - exact).mean(), 0.05)
-    assert len(packed(model.network)) == 4 * 7 * has_room + 1
+    assert len(packed(model.network)) == 4 * 7 * (has_room or not has_adapter) + 1
+    given_up = [weight for weight in model.network.model.parameters() if weight.isnan().all()]
+    assert len(given_up) == 4 * 7 * (not has_adapter)
+
+
+@pytest.mark.parametrize("family", TREE_FAMILIES)
+def test_every_family_in_bfloat16_on_a_cpu_is_as_near_float32_as_plain_transformers(
+    family, tmp_path, monkeypatch, any_size
+):
+    monkeypatch.setattr(packing, "_TOKENS_TO_REPAY_FOR_EACH_THREAD", 0)
+    monkeypatch.setattr(masked_attention, "_products_are_faster", lambda: True)
+    plain = tiny.plain_model(tiny.save_model(tmp_path, family, dtype=torch.bfloat16))
+    ids = np.random.default_rng(0).integers(3, 400, 200)
+    network = tiny.local_model(tmp_path, device="cpu", dtype="bfloat16").network
+    with torch.no_grad():
+        (ours,) = network.logprobs([Read(ids[:-1], np.arange(199))], [ids[1:]])
+        exact, theirs = (
+            plain.to(dtype)(torch.tensor(ids[None, :-1])).logits[0].float().log_softmax(-1)[range(199), ids[1:]]
+            for dtype in (torch.float32, torch.bfloat16)
+        )
+    assert (ours - exact).abs().median() < 1.3 * (theirs - exact).abs().median()
+
+
+@pytest.mark.parametrize("offset", [0, 300, -300])
+def test_attention_by_products_keeps_its_precision_at_any_size_of_score(offset, monkeypatch):
+    """As in Qwen2, whose keys have large biases. Scores near 300 would be rounded to even numbers."""
+    monkeypatch.setattr(masked_attention, "_SCORES_AT_ONCE", 1)
+    draws = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(5, count, 16, generator=draws).bfloat16() for count in (30, 50, 50)]
+    inputs[0][..., 0], inputs[1][..., 0] = 4, offset
+    mask = torch.full((30, 50), -torch.inf).triu(21).bfloat16()
+    outcomes, ways = [], {torch.bfloat16: masked_attention.by_products, torch.float64: scaled_dot_product_attention}
+    for dtype, attend in ways.items():
+        leaves = [part.detach().to(dtype).requires_grad_() for part in inputs]
+        output = attend(*leaves, mask.to(dtype), scale=0.25)
+        outcomes.append([output, *torch.autograd.grad(output.square().sum(), leaves[1:])])
+    for ours, exact in zip(*outcomes, strict=True):
+        assert (ours - exact).norm() / exact.norm() < 0.015
 
 
 def test_weights_that_there_is_no_memory_to_pack_go_on_as_they_are(llama, monkeypatch):
