@@ -120,9 +120,10 @@ def _cases(model: str | None, scale: int) -> Iterator[tuple[Contest, Case]]:
             if not usual:
                 yield contest, Case(usual, name, size)
             else:
-                # TRL's micro-batch is bound by memory, so it also tries its small ones.
-                tried = [*settings * (contest.peer == "TRL"), *(one and one * scale for one in settings)]
-                yield contest, Case(model or usual, name, size * scale, list(dict.fromkeys(tried)))
+                # TRL's micro-batch is bound by memory, so it also tries smaller ones.
+                factors = [max(scale // part, 1) for part in ((4, 2, 1) if contest.peer == "TRL" else (1,))]
+                tried = dict.fromkeys(one and one * factor for factor in factors for one in settings)
+                yield contest, Case(model or usual, name, size * scale, list(tried))
 
 
 def _title(contest: Contest, case: Case) -> str:
