@@ -135,8 +135,7 @@ def _figures(outcome: Outcome, peak: float, agree: np.ndarray) -> str:
     first = outcome.ours[0]
     cells = [
         outcome.setting or "",
-        f"{theirs:.1f} s",
-        f"{ours:.1f} s",
+        *(f"{seconds:.{1 + (ours < 2)}f} s" for seconds in (theirs, ours)),
         f"**{median(outcome.ratios):.2f}**",
         ", ".join(f"{ratio:.2f}" for ratio in outcome.ratios),
         *(f"{max(lap.gibibytes for lap in laps):.1f} GiB" for laps in (outcome.theirs, outcome.ours)),

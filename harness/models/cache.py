@@ -5,6 +5,7 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -80,6 +81,20 @@ class Cache:
 
         if self._path and results:
             self._attempt(self._path, write)
+
+    @contextmanager
+    def writing_behind(self) -> Iterator[Callable[[Mapping[str, Array]], None]]:
+        """A `put` that waits only for the one before it, so that a GPU need not wait for the disk."""
+        with ThreadPoolExecutor(1) as writer:
+            last = writer.submit(self.put, {})
+
+            def put(results: Mapping[str, Array]) -> None:
+                nonlocal last
+                last.result()
+                last = writer.submit(self.put, results)
+
+            yield put
+            last.result()
 
     def _attempt(self, path: Path, work: Callable[[sqlite3.Connection], None]) -> None:
         """Twice if need be, since the file may have been set aside or cleared meanwhile."""

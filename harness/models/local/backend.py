@@ -238,7 +238,7 @@ class LocalModel(Backend):
             else self._by_batch(job, bundles, self.network)
         )
         answers: dict[str, Array | Unscored] = {}
-        with self._progress.bar(job.label, len(bundles)) as advance:
+        with self._progress.bar(job.label, len(bundles)) as advance, self._results.writing_behind() as put:
             for results in batches:
                 done = {
                     key: found if isinstance(found, Unscored) else found[at]
@@ -248,7 +248,7 @@ class LocalModel(Backend):
                 checked = each(lambda array: array if np.isfinite(array).all() else overflow, done.values())
                 done = dict(zip(done, checked, strict=True))
                 self.checkpoint.check_unchanged()
-                self._results.put({key: result for key, result in done.items() if not isinstance(result, Unscored)})
+                put({key: result for key, result in done.items() if not isinstance(result, Unscored)})
                 answers |= done
                 advance(len(results))
         return answers
