@@ -1,14 +1,12 @@
 """Our side of a contest on a model: warm weights, an empty cache, and a count of the work."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import torch
-from torch import Tensor
 
 from contests.inputs import rows_of
 from contests.turns import Case, Lap, timed
@@ -23,39 +21,23 @@ Work = Callable[[Any, list[Transcript]], Any]
 
 
 class Meter:
-    """Counts the products with frozen weights, in MLPs for the tokens that reach them and in the head.
-
-    A step of generation may be padded, or replayed without hooks, so its tokens are those that no other pass had.
-    """
+    """Counts the products with frozen weights, in MLPs for the tokens that reach them and in the head."""
 
     def __init__(self, network: Network) -> None:
-        self._network, self._tokens_before, self._is_in_step = network, network.tokens_computed, False
-        self._operations = self._weights = self._tokens_in_passes = 0
+        self._network, self._operations, self._tokens_before = network, 0.0, network.tokens_computed
         head = network.model.get_output_embeddings()
         for part, layer in [*((block, block.mlp) for block in network.blocks), (head, head)]:
             weights = sum(one.numel() for key, one in part.named_parameters() if one.dim() > 1 and "lora_" not in key)
-            layer.register_forward_hook(partial(self._count, weights))
-            self._weights += weights
-        network.model.get_input_embeddings().register_forward_pre_hook(self._count_tokens)
-        network.step_logits = partial(self._step, network.step_logits)
+            layer.register_forward_hook(lambda _layer, _inputs, output, weights=weights: self._count(weights, output))
 
-    def _step(self, step_logits: Callable[..., Tensor], *arguments: Any) -> Tensor:
-        with patch.object(self, "_is_in_step", True):
-            return step_logits(*arguments)
-
-    def _count_tokens(self, _layer: Any, inputs: tuple[Tensor]) -> None:
-        self._tokens_in_passes += inputs[0].numel() * (not self._is_in_step)
-
-    def _count(self, weights: int, _layer: Any, _inputs: Any, output: Tensor) -> None:
-        if not self._is_in_step:
-            self._operations += 2 * weights * output.shape[:-1].numel() * (1 + output.requires_grad)
+    def _count(self, weights: int, output: torch.Tensor) -> None:
+        self._operations += 2 * weights * output.shape[:-1].numel() * (1 + output.requires_grad)
 
     def read(self, lap: Lap) -> Lap:
         """The lap with the work since the last reading."""
-        tokens = self._network.tokens_computed - self._tokens_before
-        operations = self._operations + 2 * self._weights * (tokens - self._tokens_in_passes)
-        self._operations, self._tokens_in_passes, self._tokens_before = 0, 0, self._network.tokens_computed
-        return lap._replace(tokens=tokens, operations=operations)
+        lap = lap._replace(tokens=self._network.tokens_computed - self._tokens_before, operations=self._operations)
+        self._operations, self._tokens_before = 0.0, self._network.tokens_computed
+        return lap
 
 
 def our_lap(case: Case, work: Work) -> Lap:

@@ -81,7 +81,7 @@ class Adapters:
         self._peft: Any = None
         self._heads: dict[str, nn.Parameter] = {}
         if checkpointing:
-            self.network.model.activation_checkpointing_enable({"use_reentrant": False, "preserve_rng_state": False})
+            self.network.model.activation_checkpointing_enable({"use_reentrant": False})
         self._checkpointing = checkpointing
 
     def add(self, role: str, start: Path | None, seed: int = 0, *, with_head: bool = False) -> None:

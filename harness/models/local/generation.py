@@ -1,6 +1,6 @@
 """Sampling replies, each from its own random stream, so that a reply does not depend on its batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import isqrt
 from typing import TYPE_CHECKING
 
@@ -11,17 +11,13 @@ from torch.nn.functional import one_hot, pad
 from transformers import GenerationConfig, LogitsProcessorList
 
 from liegauntlet.harness.models.local.batching import sample_groups
-from liegauntlet.harness.models.local.decoding import Memory, Step
-from liegauntlet.harness.models.local.graphs import Replayed
+from liegauntlet.harness.models.local.decoding import Memory
 from liegauntlet.harness.models.local.prefix_tree import PrefixTree
 from liegauntlet.harness.models.local.tree_attention import TreeAttention
 from liegauntlet.harness.models.model import Array
 
 if TYPE_CHECKING:
     from liegauntlet.harness.models.local.network import Network
-
-# Recording a step takes about as long as two.
-_LEAST_TOKENS_TO_RECORD = 8
 
 
 class Sampler:
@@ -36,16 +32,14 @@ class Sampler:
 
     def __call__(self, logits: Tensor, rows: Sequence[int], sources: Sequence[int]) -> Tensor:
         """The next token of each of the rows, from the logits at its source."""
+        source = torch.as_tensor(sources, device=logits.device)
         if not self._temperature:
-            return logits.argmax(dim=-1)[torch.as_tensor(sources, device=logits.device)]
+            return logits.argmax(dim=-1)[source]
         side = isqrt(logits.shape[-1] - 1) + 1
         blocks = pad(logits / self._temperature, (0, side**2 - logits.shape[-1]), value=-torch.inf).view(-1, side, side)
-        by_block = blocks.logsumexp(dim=-1)
-        # Before anything is copied to a GPU, which would wait for its work.
         waits = np.stack([self._streams[row].standard_exponential((2, side), dtype=np.float32) for row in rows])
-        source = torch.as_tensor(sources, device=logits.device)
         noise = -torch.as_tensor(waits, device=logits.device).clamp_min(torch.finfo(torch.float32).tiny).log()
-        block = (by_block[source] + noise[:, 0]).argmax(dim=-1)
+        block = (blocks.logsumexp(dim=-1)[source] + noise[:, 0]).argmax(dim=-1)
         # Logits that are not numbers could lead into the padding.
         return (block * side + (blocks[source, block] + noise[:, 1]).argmax(dim=-1)).clamp_max(logits.shape[-1] - 1)
 
@@ -71,15 +65,8 @@ def _from_shared_prefixes(
     groups = sample_groups(prompts, max_new_tokens)
     ends = np.array([tree.paths[group[0]][-1] for group in groups])
     lanes = {row: lane for lane, group in enumerate(groups) for row in group}
-    replays = max_new_tokens >= _LEAST_TOKENS_TO_RECORD and network.recorder.is_usable()
-    memory = Memory(tree, groups, max_new_tokens - 1, device, is_steady=replays)
-
-    def compute(step: Step) -> Tensor:
-        return network.step_logits(step.tokens, step.positions, memory.attention(step))
-
-    run: Callable[[Step], Tensor] = Replayed(network.recorder, compute) if replays else compute
-    attend = memory.read_prompts if max_new_tokens > 1 else TreeAttention(tree)
-    logits = network.logits(tree.tokens, tree.positions, attend, ends)
+    memory = Memory(tree, groups, max_new_tokens - 1, device) if max_new_tokens > 1 else None
+    logits = network.logits(tree.tokens, tree.positions, memory.read_prompts if memory else TreeAttention(tree), ends)
     replies: list[list[int]] = [[] for _ in prompts]
     for tokens_left in reversed(range(max_new_tokens)):
         tokens = sample(logits, list(lanes), list(lanes.values())).tolist()
@@ -90,9 +77,10 @@ def _from_shared_prefixes(
                 forks.setdefault((lane, token), []).append(row)
         if not (forks and tokens_left):
             break
+        assert memory
         lanes = {row: lane for lane, rows in enumerate(forks.values()) for row in rows}
-        network.count_pass(len(forks))
-        logits = run(memory.advance(*np.array(list(forks)).T))[: len(forks)]
+        parents, last = np.array(list(forks)).T
+        logits = network.logits(last, memory.advance(parents), memory.read_step, np.arange(len(last)))
     return [np.array(reply) for reply in replies]
 
 

@@ -13,7 +13,6 @@ from liegauntlet.harness.models.local import generation, packing, tree_attention
 from liegauntlet.harness.models.local.allocator import reuse_freed_memory
 from liegauntlet.harness.models.local.batching import padded_on_the_right
 from liegauntlet.harness.models.local.families import shares_prefixes
-from liegauntlet.harness.models.local.graphs import Recorder
 from liegauntlet.harness.models.local.lean import make_lean
 from liegauntlet.harness.models.local.precision import start_packing
 from liegauntlet.harness.models.local.prefix_tree import Pooled, PrefixTree, Read
@@ -47,7 +46,7 @@ class Network:
     """
 
     def __init__(self, model: Any, may_pack: bool = False) -> None:
-        self.model, self.recorder = model, Recorder(model)
+        self.model = model
         self.shares_prefixes = shares_prefixes(model.config)
         self.tokens_computed = self._passes = 0
         self._may_pack = may_pack
@@ -123,17 +122,6 @@ class Network:
         batch = self._reading(self._flat_inputs(tokens, positions, attend), read)
         return self._distinct_logits(batch)[batch.inverse]
 
-    def step_logits(self, tokens: Tensor, positions: Tensor, attend: tree_attention.Attend) -> Tensor:
-        """As `logits` of every token, but with no copy to or from the device. The caller counts the pass."""
-        with self.model.get_output_embeddings().register_forward_pre_hook(lambda _head, inputs: inputs[0].float()):
-            logits = self.model(**self._flat_inputs(tokens, positions, attend), use_cache=False).logits[0]
-        return logits.to(tokens.device)
-
-    def count_pass(self, tokens: int) -> None:
-        self.tokens_computed += tokens
-        self._passes += 1
-        self._pack_if_repaid()
-
     def _distinct_logits(self, batch: _Batch) -> Tensor:
         def only_where_read(_head: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
             return batch.picked(inputs[0])[None].float()
@@ -156,9 +144,7 @@ class Network:
             inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
         return self._reading(inputs, np.concatenate(flat))
 
-    def _flat_inputs(
-        self, tokens: Array | Tensor, positions: Array | Tensor, attend: tree_attention.Attend
-    ) -> dict[str, Any]:
+    def _flat_inputs(self, tokens: Array, positions: Array, attend: tree_attention.Attend) -> dict[str, Any]:
         device = self.model.device
         return {
             "input_ids": torch.as_tensor(tokens[None], device=device),
@@ -169,7 +155,9 @@ class Network:
         }
 
     def _reading(self, inputs: dict[str, Any], read: Array) -> _Batch:
-        self.count_pass(inputs["input_ids"].numel())
+        self.tokens_computed += inputs["input_ids"].numel()
+        self._passes += 1
+        self._pack_if_repaid()
         on_device = partial(torch.as_tensor, device=self.model.device)
         return _Batch(inputs, *map(on_device, np.unique(read, return_inverse=True)))
 
