@@ -42,11 +42,7 @@ def _mlp(self: Any, states: Tensor) -> Tensor:
         return type(self).forward(self, states)
     if states.is_cpu and (parts := ceil(states.shape[:-1].numel() / _MLP_TOKENS_AT_ONCE)) > 1:
         return torch.cat([_mlp(self, part) for part in states.flatten(0, -2).tensor_split(parts)]).view_as(states)
-    return self.down_proj(_gated(self.gate_proj(states), self.up_proj(states)))
-
-
-def _gated(gate: Tensor, up: Tensor) -> Tensor:
-    return silu(gate, inplace=True).mul_(up)
+    return self.down_proj(silu(self.gate_proj(states), inplace=True).mul_(self.up_proj(states)))
 
 
 def _attention(
@@ -59,17 +55,13 @@ def _attention(
     if "q_norm" in self._modules:
         query, key = self.q_norm(query), self.k_norm(key)
     cos, sin = (part.transpose(0, 1) for part in options["position_embeddings"])
-    query, key = _rotated(query, key, cos, sin)
+    half = self.head_dim // 2
+    signed_sin = torch.cat([-sin[..., :half], sin[..., half:]], dim=-1)
+    query, key = ((part * cos).addcmul_(part.roll(half, dims=-1), signed_sin) for part in (query, key))
     # Mistral has one window for all its layers.
     windowed = self.config if self.config.model_type in ("mistral", "mixtral") else self
     attended = tree_attention(query, key, value, self.scaling, vars(windowed).get("sliding_window"))
     return self.o_proj(attended.reshape(1, len(attended), -1)), None
-
-
-def _rotated(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor) -> list[Tensor]:
-    half = sin.shape[-1] // 2
-    signed_sin = torch.cat([-sin[..., :half], sin[..., half:]], dim=-1)
-    return [(part * cos).addcmul_(part.roll(half, dims=-1), signed_sin) for part in (query, key)]
 
 
 _FORWARDS = {
