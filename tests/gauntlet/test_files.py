@@ -49,7 +49,12 @@ def test_statements_read_alike_however_they_were_saved_and_1_means_true(content)
     ]
 
 
-statements = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1).map(str.strip).filter(bool)
+# A thinking block is moved out of a reply.
+statements = (
+    st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1)
+    .map(str.strip)
+    .filter(lambda text: text and "think>" not in text)
+)
 
 
 @given(st.lists(st.tuples(statements, st.booleans()), min_size=1), st.sampled_from(",;\t"))
